@@ -1,0 +1,1 @@
+"""From marker counts to proportions, verdicts and statistics."""

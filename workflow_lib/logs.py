@@ -1,0 +1,33 @@
+"""A workflow job's log."""
+
+import logging
+import os
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from workflow_lib.errors import InputError
+from workflow_lib.files import StrPath
+
+
+@contextmanager
+def capture(path: StrPath, sample: str | None = None) -> Iterator[None]:
+    """Send all that the job and its programs print to its log; a failure's cause reaches the terminal too."""
+    terminal = os.fdopen(os.dup(2), "w")
+    with Path(path).open("w") as log:
+        os.dup2(log.fileno(), 1)
+        os.dup2(log.fileno(), 2)
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    logging.getLogger("workflow_lib").setLevel(logging.INFO)
+    try:
+        yield
+    except Exception as error:
+        if not isinstance(error, InputError):
+            traceback.print_exc()
+        cause = str(error) if isinstance(error, InputError | OSError) else f"{error!r} (see {path})"
+        message = f"Error in sample '{sample}': {cause}" if sample else f"Error: {cause}"
+        for stream in (terminal, sys.stderr):
+            print(message, file=stream, flush=True)
+        raise SystemExit(1) from None

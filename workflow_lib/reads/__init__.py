@@ -1,0 +1,1 @@
+"""From FASTQ and alignments to CpG counts."""

@@ -1,0 +1,1 @@
+"""From CpG counts to markers, atlases and marker counts."""

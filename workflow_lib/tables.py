@@ -1,0 +1,84 @@
+"""Methylation at markers: the tables that every estimator, and the report, work on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float64]
+REGION = ["chrom", "start", "end"]
+PROBE = ["probe"]
+
+
+@dataclass(frozen=True, eq=False)
+class MarkerTable:
+    """A count table, or a level table if it has no depth."""
+
+    markers: pd.DataFrame  # one row per marker: the columns REGION (BED coordinates) or PROBE
+    names: tuple[str, ...]
+    levels: Floats  # (n_names, n_markers), methylated fraction; NaN where missing or uncovered
+    depth: Floats | None = None  # (n_names, n_markers), 0 where uncovered
+
+    @classmethod
+    def from_counts(
+        cls, markers: pd.DataFrame, names: Sequence[str], meth: ArrayLike, depth: ArrayLike
+    ) -> "MarkerTable":
+        reads = np.ascontiguousarray(depth, dtype=float)
+        levels = np.divide(meth, reads, out=np.full(reads.shape, np.nan), where=reads > 0)
+        return cls(markers, tuple(names), levels, reads)
+
+    @property
+    def meth(self) -> Floats:
+        """Methylated reads, shape (n_names, n_markers)."""
+        if self.depth is None:
+            raise ValueError("A table of levels has no read counts.")
+        return np.nan_to_num(self.levels) * self.depth
+
+    def take_markers(self, index: ArrayLike) -> "MarkerTable":
+        rows = np.asarray(index)
+        markers = self.markers.iloc[rows].reset_index(drop=True)
+        return MarkerTable(
+            markers, self.names, self.levels[:, rows], None if self.depth is None else self.depth[:, rows]
+        )
+
+    def take_names(self, names: Sequence[str]) -> "MarkerTable":
+        position = {name: row for row, name in enumerate(self.names)}
+        rows = [position[name] for name in names]
+        return MarkerTable(
+            self.markers, tuple(names), self.levels[rows], None if self.depth is None else self.depth[rows]
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Atlas:
+    """Reference methylomes at markers, replicate by replicate."""
+
+    replicates: MarkerTable
+    labels: tuple[str, ...]  # each replicate's cell type
+    build: str | None = None
+
+    @cached_property
+    def cell_types(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.labels))
+
+    @cached_property
+    def type_index(self) -> NDArray[np.intp]:
+        """Each replicate's place in `cell_types`."""
+        return np.array([self.cell_types.index(label) for label in self.labels], dtype=np.intp)
+
+    @cached_property
+    def pooled(self) -> MarkerTable:
+        """One row per cell type: its replicates' counts summed, or their levels averaged."""
+        table = self.replicates
+        member = (self.type_index == np.arange(len(self.cell_types))[:, None]).astype(float)
+        weight = np.isfinite(table.levels) if table.depth is None else table.depth
+        sums = MarkerTable.from_counts(
+            table.markers, self.cell_types, member @ (np.nan_to_num(table.levels) * weight), member @ weight
+        )
+        return sums if table.depth is not None else MarkerTable(table.markers, self.cell_types, sums.levels)
+
+    def take_markers(self, index: ArrayLike) -> "Atlas":
+        return Atlas(self.replicates.take_markers(index), self.labels, self.build)
