@@ -1,0 +1,9 @@
+from pathlib import Path
+
+from workflow_lib import logs
+from workflow_lib.formats.genome import open_genome
+
+with logs.capture(snakemake.log[0]):
+    genome = open_genome(snakemake.input.fasta)
+    for link in map(Path, snakemake.output):
+        link.symlink_to(genome.folder / link.name)

@@ -1,0 +1,91 @@
+"""The config, checked against its schema and completed with the schema's defaults."""
+
+import copy
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import jsonschema
+import yaml
+
+from workflow_lib.errors import InputError, suggest
+from workflow_lib.files import StrPath
+from workflow_lib.project.home import WORKFLOW
+
+Config = dict[str, Any]
+CONFIG_FILE = "config/config.yaml"
+
+
+def read_config(path: StrPath) -> Config:
+    if not Path(path).is_file():
+        raise InputError(f"{path} does not exist. Run this in a project's folder, or make one with `cytosift init`.")
+    with Path(path).open("rb") as handle:
+        try:
+            config = yaml.safe_load(handle)
+        except yaml.YAMLError as error:
+            raise InputError(f"{path} is not valid YAML. Correct it: {error}") from None
+    if not isinstance(config, dict):
+        raise InputError(f"{path} holds no `key: value` lines. See the example that `cytosift init` writes.")
+    return config
+
+
+def complete_config(given: Mapping[str, Any]) -> tuple[Config, list[str]]:
+    """Return the config with its defaults, and its problems; a setting with a problem is left at its default."""
+    schema = yaml.safe_load((WORKFLOW / "config/schemas/config.schema.yaml").read_bytes())
+    config = _as_meant(given, schema, schema)
+    errors = list(jsonschema.Draft202012Validator(schema).iter_errors(config))
+    problems = [problem for error in errors for problem in _describe(error)]
+    for error in errors:
+        if error.path:
+            config.pop(error.path[0], None)
+    return _with_defaults(config, schema), problems
+
+
+def _as_meant(value: Any, node: Mapping[str, Any], schema: Mapping[str, Any]) -> Any:
+    """Undo what YAML makes of ordinary typing: an empty key, `1e-4` as text, `38` as a number, a list of one."""
+    if "$ref" in node:
+        node = schema["$defs"][node["$ref"].rpartition("/")[2]]
+    kind = node.get("type")
+    if kind == "object" and isinstance(value, Mapping):
+        other = node["additionalProperties"] or {}
+        return {
+            str(key): _as_meant(item, node.get("properties", {}).get(key, other), schema)
+            for key, item in value.items()
+            if item is not None
+        }
+    if kind == "array" and not isinstance(value, Mapping):
+        return [_as_meant(item, node["items"], schema) for item in (value if isinstance(value, list) else [value])]
+    if kind == "string" and type(value) in (int, float):
+        return str(value)
+    if kind in ("number", "integer") and isinstance(value, str | float):
+        try:
+            return int(float(value)) if float(value).is_integer() else float(value)
+        except ValueError:
+            return value
+    return value
+
+
+def _with_defaults(config: Config, node: Mapping[str, Any]) -> Config:
+    for key, child in node.get("properties", {}).items():
+        if key not in config and "default" in child:
+            config[key] = copy.deepcopy(child["default"])
+        if "properties" in child:
+            _with_defaults(config[key], child)
+    return config
+
+
+def _describe(error: Any) -> Iterator[str]:
+    key = ".".join(part for part in error.path if isinstance(part, str))
+    if error.validator == "additionalProperties":
+        known = error.schema["properties"]
+        for name in error.instance:
+            if name not in known:
+                yield f"config: '{f'{key}.{name}'.lstrip('.')}' is not a setting. {suggest(name, known)}"
+    elif error.validator == "required":
+        yield f"config: 'samples' is missing. Name the sample sheet in {CONFIG_FILE}; `cytosift init` writes both."
+    elif error.validator == "enum":
+        yield f"config: '{key}' is {error.instance!r}. {suggest(str(error.instance), error.validator_value)}"
+    elif "description" in error.schema:
+        yield f"config: '{key}' is {error.instance!r}. Give {error.schema['description']}."
+    else:
+        yield f"config: '{key}': {error.message}. See config/README.md."

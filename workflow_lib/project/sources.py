@@ -1,0 +1,66 @@
+"""The files that a project names: each becomes a local path that Snakemake can take as an input."""
+
+import hashlib
+import os
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from workflow_lib.errors import InputError
+from workflow_lib.formats.downloads import is_remote
+
+OUTPUT_FOLDERS = ("results", "work", "logs")
+
+
+def safe_name(text: str) -> str:
+    """A name of letters, digits, `_` and `-` alone, different for each text, that any tool can take."""
+    if re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,59}", text):
+        return text
+    return f"{re.sub('[^A-Za-z0-9]+', '_', text)[:40].strip('_') or 'x'}-{_digest(text)}"
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:10]
+
+
+@dataclass
+class Sources:
+    typed: dict[str, str] = field(default_factory=dict)  # local path -> what the user wrote
+    downloads: dict[str, tuple[str, ...]] = field(default_factory=dict)  # local path -> (kind, *its arguments)
+    _outputs: tuple[str, ...] = field(
+        default_factory=lambda: tuple(os.path.realpath(f) + os.sep for f in OUTPUT_FOLDERS)
+    )
+
+    def local(self, text: str) -> str:
+        """The path at which the file, URL or accession is found once the workflow needs it."""
+        if is_remote(text):
+            return self.download(text, "url", text)
+        path = Path(text).expanduser()
+        if not path.is_file():
+            found = "is a folder, not a file" if path.is_dir() else "does not exist"
+            raise InputError(f"{text} {found}. Relative paths start from {Path.cwd()}.")
+        if not path.stat().st_size or not os.access(path, os.R_OK):
+            raise InputError(f"{text} is empty or may not be read. Copy it again, or change its permissions.")
+        if os.path.realpath(path).startswith(self._outputs):
+            raise InputError(
+                f"{text} lies in a folder that the workflow overwrites. Copy it elsewhere and name the copy."
+            )
+        if "{" in text:
+            # Snakemake would take the braces for a wildcard.
+            link = self._place("inputs", str(path.absolute()), path.name)
+            link.parent.mkdir(parents=True, exist_ok=True)
+            with suppress(FileExistsError):
+                link.symlink_to(path.absolute())
+            path = link
+        self.typed[str(path)] = text
+        return str(path)
+
+    def download(self, label: str, *request: str) -> str:
+        path = str(self._place("downloads", repr(request), label.partition("?")[0].rpartition("/")[2]))
+        self.typed[path], self.downloads[path] = label, request
+        return path
+
+    @staticmethod
+    def _place(folder: str, identity: str, name: str) -> Path:
+        return Path("work", folder, _digest(identity), re.sub(r"[^\w.-]", "_", name, flags=re.ASCII) or "file")
