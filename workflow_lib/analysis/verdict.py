@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from workflow_lib.estimators.simplex import simplex_mode
+from workflow_lib.estimators.simplex import solve_quadratic
 from workflow_lib.tables import Atlas, Floats, MarkerTable
 
 OK, WARN, FAIL = VERDICTS = ("ok", "warn", "fail")
@@ -84,7 +84,7 @@ def measure_fit(levels: Floats, depth: Floats, reference: Floats) -> tuple[float
     weights = 1 / (1 + 25 / depth)
     weights /= weights.sum()
     weighted = reference * weights
-    shares = simplex_mode(weighted @ reference.T, weighted @ levels)
+    shares = solve_quadratic(weighted @ reference.T, (weighted @ levels)[None])[0]
     fitted = shares @ reference
     n_markers, n_fitted = 1 / float(weights @ weights), int(np.count_nonzero(shares)) - 1
     residual = weights @ (levels - fitted) ** 2 / max(1 - n_fitted / n_markers, 1 / n_markers)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from workflow_lib.estimators.simplex import simplex_mode
+from workflow_lib.estimators.simplex import solve_quadratic
 from workflow_lib.tables import Floats
 
 
@@ -53,7 +53,7 @@ def fit_adaptive(
         variance = 0.25 / n + 0.01
         for _ in range(3):
             gram = (x / variance) @ x.T
-            shares = simplex_mode(gram, x @ (y / variance))
+            shares = solve_quadratic(gram, (x @ (y / variance))[None])[0]
             fitted = shares @ x
             sampling = np.clip(fitted * (1 - fitted), 0.01, None) / n
             variance = sampling + max(np.mean((y - fitted) ** 2 - sampling), 1e-6)
