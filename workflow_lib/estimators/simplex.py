@@ -1,12 +1,30 @@
 """Many small least-squares problems with non-negative solutions, solved together."""
 
+from collections.abc import Callable
+from functools import wraps
+from typing import ParamSpec, TypeVar
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from threadpoolctl import threadpool_limits
 
 Floats = NDArray[np.float64]
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 RIDGE = 1e-11  # relative to the mean curvature; makes the solution unique where two types are identical
 BLOCK_VALUES = 1 << 19
+
+
+def one_thread(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Keep BLAS on one thread: more gain little on small products, and change the order of sums."""
+
+    @wraps(function)
+    def limited(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        with threadpool_limits(1):
+            return function(*args, **kwargs)
+
+    return limited
 
 
 def weighted_gram(design: Floats, weights: Floats) -> Floats:

@@ -1,0 +1,225 @@
+"""EMeth: proportions from levels, robust to aberrant markers, beside a tumour of known purity and unknown levels."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from workflow_lib.errors import InputError, suggest
+from workflow_lib.estimators import emeth_em as em
+from workflow_lib.estimators import inputs
+from workflow_lib.estimators.resampling import resampled_intervals, smoothed_curvature
+from workflow_lib.estimators.simplex import Floats, one_thread
+
+logger = logging.getLogger(__name__)
+
+POWERS = {"normal": 2, "laplace": 1}
+WEIGHTS = ("constant", "binomial")
+PENALTIES = (0.0, 10.0, 100.0, 1000.0)
+TRIAL_SAMPLES = 50  # the authors' limits on each fit of the cross-validation
+TRIAL_ITERATIONS = 10
+MIN_TUMOUR_SAMPLES = 10
+MIN_PURITY_SPREAD = 0.01  # standard deviation
+MIN_RELATIVE_PURITY_SPREAD = 0.05  # the same, as a share of the mean
+MIN_BINOMIAL_VARIANCE = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class EmethFit:
+    proportions: Floats  # (n_samples, n_types); rows sum to 1 - purity
+    lower: Floats  # 95% limits, in the same shape
+    upper: Floats
+    tumour_levels: Floats | None  # (n_markers,); None without purity, NaN where nothing informs it
+    aberrant: Floats  # (n_samples, n_markers), the chance of being aberrant; NaN where missing
+    variances: tuple[float, float]  # of consistent and of aberrant markers, at the typical weight
+    penalty: float
+    log_likelihood: float  # without the penalty
+    n_iter: int
+    converged: bool
+
+
+@one_thread
+def fit_emeth(
+    levels: ArrayLike,
+    ref_levels: ArrayLike,
+    *,
+    purity: ArrayLike | None = None,
+    tumour_levels: ArrayLike | None = None,
+    errors: str = "normal",
+    penalty: float | Sequence[float] | None = None,
+    weights: str | ArrayLike = "constant",
+    depth: ArrayLike | None = None,
+    folds: int = 5,
+    max_iterations: int = 50,
+    tolerance: float = 1e-4,
+    seed: int = 0,
+) -> EmethFit:
+    """Fit `levels`, shape (n_samples, n_markers), to `ref_levels`, shape (n_types, n_markers). NaN means missing.
+
+    `purity` is each sample's tumour fraction; the tumour's levels are learned unless given. `penalty` is the paper's
+    lambda, or candidates to cross-validate. `weights` multiply the variance; `depth` divides it.
+    """
+    if errors not in POWERS:
+        raise InputError(f"EMeth has no errors '{errors}'. {suggest(errors, POWERS)}")
+    candidates = sorted(np.atleast_1d(PENALTIES if penalty is None else penalty).astype(float))
+    for candidate in candidates or [np.nan]:
+        inputs.require_at_least(0, penalty=candidate)
+    inputs.require_at_least(0, tolerance=tolerance, seed=seed)
+    inputs.require_at_least(1, max_iterations=max_iterations)
+    inputs.require_at_least(2, folds=folds)
+
+    z = inputs.as_levels(levels, "The sample table")
+    nu, usable = inputs.fill_reference(inputs.as_reference(ref_levels, z.shape[1]))
+    eta = _purity(purity, len(z), tumour_levels is not None)
+    nu0 = np.zeros(z.shape[1])
+    if tumour_levels is not None:
+        nu0 = inputs.as_levels(tumour_levels, "tumour_levels", (1, z.shape[1]))[0]
+    precision = _precision(z, weights, depth) * (usable & np.isfinite(nu0))
+    inputs.require_markers(precision > 0)
+    learn_tumour = tumour_levels is None and bool(eta.any())
+    model = em.Model(np.nan_to_num(z), _root(precision), nu, eta, learn_tumour, POWERS[errors])
+
+    start = starting_values(model, np.nan_to_num(nu0))
+    if isinstance(weights, str) and weights == "binomial":
+        model = replace(model, root_precision=_root(precision / _binomial_variance(model, start)))
+    del precision
+    chosen = candidates[0] if len(candidates) == 1 else _cross_validate(model, start, candidates, folds, seed)
+    model = replace(model, penalty=float(chosen))
+    fit, n_iter, converged = em.iterate(model, start, max_iterations, tolerance)
+
+    if np.median(fit.pi) > 0.5:
+        logger.warning("EMeth finds most markers aberrant. The reference may not suit these samples.")
+    lower, upper = _intervals(model, fit, seed)
+    seen = model.root_precision > 0
+    gamma = np.where(seen, em.aberrant_chance(model, fit, em.scaled_errors(model, fit)), np.nan)
+    if learn_tumour:
+        nu0 = np.where(seen[eta > 0].any(axis=0), fit.nu0, np.nan)
+    consistent, aberrant = (float(s if model.power == 2 else 2 * s**2) for s in (fit.consistent, fit.aberrant))
+    return EmethFit(
+        proportions=fit.rho,
+        lower=np.minimum(lower, fit.rho),
+        upper=np.maximum(upper, fit.rho),
+        tumour_levels=nu0 if learn_tumour or tumour_levels is not None else None,
+        aberrant=gamma,
+        variances=(consistent, aberrant),
+        penalty=model.penalty,
+        log_likelihood=em.log_likelihood(model, fit),
+        n_iter=n_iter,
+        converged=converged,
+    )
+
+
+def starting_values(model: em.Model, nu0: Floats) -> em.Parameters:
+    """Least squares, after extrapolating each marker's levels to a purity of 1.
+
+    The start matters. The likelihood cannot tell a tumour that resembles a known type from a tumour that brings that
+    type with it, so the EM stays near the balance that it is given. This one assumes that the known types' shares of
+    the rest do not change with purity.
+    """
+    weights, eta = model.root_precision**2, model.eta
+    if model.learn_tumour:
+        total = np.maximum(weights.sum(axis=0), 1e-300)
+        weighted = weights * model.z
+        mean_eta, mean_z = eta @ weights / total, weighted.sum(axis=0) / total
+        spread = eta**2 @ weights / total - mean_eta**2
+        slope = (eta @ weighted / total - mean_eta * mean_z) / np.maximum(spread, MIN_PURITY_SPREAD**2 / 10)
+        nu0 = np.clip(mean_z + slope * (1 - mean_eta), 0, 1)
+    start = em.Parameters(np.ones((len(eta), len(model.nu))), nu0, np.full(len(eta), 0.1), 1.0, 1.0)
+    start = replace(start, rho=em.update_rho(replace(model, penalty=0.0), start, weights))
+    size = np.abs(em.scaled_errors(model, start)[weights > 0]).mean()
+    consistent = max(size, em.SMALLEST_ERROR) ** model.power
+    return replace(start, consistent=consistent, aberrant=3**model.power * consistent)
+
+
+def _purity(purity: ArrayLike | None, n_samples: int, tumour_given: bool) -> Floats:
+    if purity is None:
+        if tumour_given:
+            raise InputError("Tumour levels need each sample's purity. Give it, or add the tumour to the reference.")
+        return np.zeros(n_samples)
+    eta = inputs.as_matrix(purity, "purity", (1, n_samples))[0]
+    wrong = np.flatnonzero(~((eta >= 0) & (eta <= 1)))
+    if len(wrong):
+        raise InputError(f"Sample {wrong[0] + 1} has a purity of {eta[wrong[0]]:g}. Give a fraction from 0 to 1.")
+    n_tumours = np.count_nonzero(eta)
+    spread = max(MIN_PURITY_SPREAD, MIN_RELATIVE_PURITY_SPREAD * eta.mean())
+    if n_tumours and not tumour_given and (n_tumours < MIN_TUMOUR_SAMPLES or eta.std() < spread):
+        raise InputError(
+            f"EMeth cannot learn the tumour's levels from {n_tumours} sample(s) with a purity above 0, and a standard "
+            f"deviation of purity of {eta.std():.3f}. It needs at least {MIN_TUMOUR_SAMPLES} and {spread:.3f}. "
+            "Add samples of other purities, or supply the tumour's levels."
+        )
+    return eta
+
+
+def _precision(z: Floats, weights: str | ArrayLike, depth: ArrayLike | None) -> Floats:
+    """1 / w, and zero where a level is missing."""
+    precision = np.isfinite(z).astype(float) if depth is None else inputs.as_depth(depth, "The samples' depth", z)
+    if isinstance(weights, str):
+        if weights not in WEIGHTS:
+            raise InputError(f"EMeth has no weights '{weights}'. {suggest(weights, WEIGHTS)}")
+        return precision
+    given = inputs.as_matrix(weights, "weights", z.shape if np.ndim(weights) > 1 else (1, z.shape[1]))
+    if ((given <= 0) & (precision > 0)).any():
+        raise InputError("EMeth's weights multiply the variance, so they must be above 0. NaN leaves a value out.")
+    return np.divide(precision, given, out=np.zeros_like(precision), where=given > 0)
+
+
+def _root(precision: Floats) -> Floats:
+    return np.sqrt(precision / precision[precision > 0].mean())
+
+
+def _binomial_variance(model: em.Model, start: em.Parameters) -> Floats:
+    """Taken once, from the start: weights that moved with the fit would leave no fixed objective to raise."""
+    levels = np.vstack([model.nu, start.nu0])
+    return np.column_stack([start.rho, model.eta]) @ np.maximum(levels * (1 - levels), MIN_BINOMIAL_VARIANCE)
+
+
+def _cross_validate(model: em.Model, start: em.Parameters, candidates: list[float], folds: int, seed: int) -> float:
+    """The penalty whose proportions best predict markers that were held out."""
+    rng = np.random.default_rng(seed)
+    markers = rng.permutation(np.flatnonzero(model.root_precision.any(axis=0)))
+    scores = np.zeros(len(candidates))
+    for held_out in np.array_split(markers, min(folds, len(markers))):
+        samples = np.sort(rng.permutation(len(model.z))[:TRIAL_SAMPLES])
+        train, first = _subset(model, start, samples, np.setdiff1d(markers, held_out))
+        test, guess = _subset(model, start, samples, held_out)
+        if not (train.root_precision.any() and test.root_precision.any()):
+            continue
+        for index, candidate in enumerate(candidates):
+            fit = em.iterate(replace(train, penalty=candidate), first, TRIAL_ITERATIONS, 1e-4)[0]
+            fit = replace(fit, nu0=guess.nu0)
+            if model.learn_tumour:
+                fit = replace(fit, nu0=em.update_nu0(test, fit, test.root_precision**2))
+            scores[index] += em.log_likelihood(test, fit)
+    return candidates[scores.argmax()]
+
+
+def _subset(
+    model: em.Model, start: em.Parameters, samples: np.ndarray, markers: np.ndarray
+) -> tuple[em.Model, em.Parameters]:
+    cells = np.ix_(samples, markers)
+    z, root_precision = model.z[cells], model.root_precision[cells]
+    return (
+        replace(model, z=z, root_precision=root_precision, nu=model.nu[:, markers], eta=model.eta[samples]),
+        replace(start, rho=start.rho[samples], nu0=start.nu0[markers], pi=start.pi[samples]),
+    )
+
+
+def _intervals(model: em.Model, fit: em.Parameters, seed: int) -> tuple[Floats, Floats]:
+    def pull(errors: Floats) -> Floats:
+        gamma = em.aberrant_chance(model, fit, errors)
+        return (errors if model.power == 2 else np.sign(errors)) * (gamma / fit.aberrant + (1 - gamma) / fit.consistent)
+
+    errors = em.scaled_errors(model, fit)
+    curvature = smoothed_curvature(pull, errors, fit.consistent ** (1 / model.power) / 2) * model.root_precision**2
+    return resampled_intervals(
+        fit.rho,
+        model.nu,
+        pull(errors) * model.root_precision,
+        curvature,
+        total=1 - model.eta,
+        prior_precision=2 * model.penalty,
+        seed=seed,
+    )

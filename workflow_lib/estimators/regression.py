@@ -1,0 +1,166 @@
+"""The regressions that the CelFiE and EMeth papers compare themselves with. Each fits one sample at a time."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from workflow_lib.errors import InputError, suggest
+from workflow_lib.estimators import inputs
+from workflow_lib.estimators.resampling import (
+    Constraint,
+    as_proportions,
+    binomial_intervals,
+    resampled_intervals,
+    smoothed_curvature,
+)
+from workflow_lib.estimators.simplex import Floats, one_thread, solve_quadratic
+
+METHODS = ("nnls", "ls", "projection", "rls", "svr", "qp")
+HUBER_LIMIT = 1.345  # in robust standard deviations; the default of MASS::rlm and of statsmodels
+SVR_COSTS = (0.01, 0.1, 1.0, 10.0)
+SVR_TUBE = 0.1  # in standard deviations of the sample's levels, as in the R package e1071
+SVR_FOLDS = 5
+LEVEL_MARGIN = 1e-3  # a level of 0 or 1 would make one miscalled read impossible
+
+
+@dataclass(frozen=True, eq=False)
+class RegressionFit:
+    proportions: Floats  # (n_samples, n_types); rows sum to 1
+    lower: Floats  # 95% limits, in the same shape
+    upper: Floats
+
+
+@one_thread
+def fit_regression(
+    method: str, levels: ArrayLike, depth: ArrayLike | None, ref_levels: ArrayLike, *, seed: int = 0
+) -> RegressionFit:
+    """Fit `levels`, shape (n_samples, n_markers), to `ref_levels`, shape (n_types, n_markers). NaN means missing.
+
+    Only `projection` weighs markers by `depth`. For the others it says which markers are covered.
+    """
+    if method not in METHODS:
+        raise InputError(f"There is no regression '{method}'. {suggest(method, METHODS)}")
+    inputs.require_at_least(0, seed=seed)
+    observed = inputs.as_levels(levels, "The sample table")
+    reference, usable = inputs.fill_reference(inputs.as_reference(ref_levels, observed.shape[1]))
+    reads = np.isfinite(observed) if depth is None else inputs.as_depth(depth, "The samples' depth", observed)
+    reads = (reads * usable).astype(float)
+    seen = reads > 0
+    inputs.require_markers(seen)
+    observed = np.where(seen, observed, 0.0)
+
+    if method == "projection":
+        reference, meth = np.clip(reference, LEVEL_MARGIN, 1 - LEVEL_MARGIN), np.clip(observed, 0, 1) * reads
+        coefficients = np.array([_binomial(reference, *counts) for counts in zip(meth, reads, strict=True)])
+        lower, upper = binomial_intervals(coefficients, reference, meth, reads, seed)
+    else:
+        solvers = {
+            "nnls": _nnls,
+            "ls": _least_squares,
+            "qp": _quadratic,
+            "rls": _huber,
+            "svr": partial(_svr, seed=seed),
+        }
+        coefficients = np.array([solvers[method](*problem) for problem in _problems(reference, observed, seen)])
+        pull, curvature = _derivatives(method, observed, coefficients @ reference, seen)
+        constraint: Constraint = "non-negative" if method in ("nnls", "qp") else "none"
+        lower, upper = resampled_intervals(coefficients, reference, pull, curvature, constraint=constraint, seed=seed)
+    proportions = as_proportions(coefficients)
+    return RegressionFit(proportions, lower, upper)
+
+
+def _problems(reference: Floats, observed: Floats, seen: np.ndarray) -> Iterator[tuple[Floats, Floats]]:
+    for levels, markers in zip(observed, seen, strict=True):
+        yield np.ascontiguousarray(reference.T[markers]), levels[markers]
+
+
+def _least_squares(design: Floats, levels: Floats) -> Floats:
+    return np.linalg.lstsq(design, levels)[0]
+
+
+def _nnls(design: Floats, levels: Floats) -> Floats:
+    from scipy.optimize import nnls
+
+    return nnls(design, levels, maxiter=50 * design.shape[1])[0]
+
+
+def _quadratic(design: Floats, levels: Floats) -> Floats:
+    """Houseman's constraints: non-negative, with a sum of at most 1."""
+    gram, linear = design.T @ design, (levels @ design)[None]
+    free = solve_quadratic(gram, linear, total=None)
+    return (free if free.sum() <= 1 else solve_quadratic(gram, linear, start=free))[0]
+
+
+def _binomial(reference: Floats, meth: Floats, depth: Floats) -> Floats:
+    """The binomial likelihood's maximum on the simplex, by Newton steps that are projected onto it."""
+
+    def loss(shares: Floats) -> float:
+        expected = shares @ reference
+        return -(meth @ np.log(expected) + (depth - meth) @ np.log1p(-expected))
+
+    shares = np.full(len(reference), 1 / len(reference))
+    for _ in range(100):
+        expected = shares @ reference
+        on, off = meth / expected, (depth - meth) / (1 - expected)
+        hessian = (reference * (on / expected + off / (1 - expected))) @ reference.T
+        step = (
+            solve_quadratic(hessian, (hessian @ shares + reference @ (on - off))[None], start=shares[None])[0] - shares
+        )
+        while np.abs(step).max() > 1e-7 and loss(shares + step) > loss(shares):
+            step /= 2
+        shares = shares + step
+        if np.abs(step).max() <= 1e-7:
+            break
+    return shares
+
+
+def _huber(design: Floats, levels: Floats) -> Floats:
+    from statsmodels.robust.norms import HuberT
+    from statsmodels.robust.robust_linear_model import RLM
+
+    plain = _least_squares(design, levels)
+    if np.median(np.abs(levels - design @ plain)) < 1e-9:  # an exact fit leaves no scale to judge outliers by
+        return plain
+    return RLM(levels, design, M=HuberT(HUBER_LIMIT)).fit(conv="coefs", tol=1e-6).params
+
+
+def _svr(design: Floats, levels: Floats, seed: int) -> Floats:
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.svm import LinearSVR
+
+    scale = levels.std()
+    if len(levels) < SVR_FOLDS or scale < 1e-9:
+        return _least_squares(design, levels)
+    x, y = (design - design.mean(axis=0)) / scale, (levels - levels.mean()) / scale
+    fold = np.random.default_rng(seed).permutation(len(y)) % SVR_FOLDS
+
+    def fit(cost: float, rows: np.ndarray) -> LinearSVR:
+        return LinearSVR(C=cost, epsilon=SVR_TUBE, random_state=0).fit(x[rows], y[rows])
+
+    def held_out_error(cost: float) -> float:
+        return sum(np.abs(fit(cost, fold != k).predict(x[fold == k]) - y[fold == k]).sum() for k in range(SVR_FOLDS))
+
+    with warnings.catch_warnings(category=ConvergenceWarning, action="ignore"):
+        return fit(min(SVR_COSTS, key=held_out_error), fold >= 0).coef_
+
+
+def _derivatives(method: str, observed: Floats, fitted: Floats, seen: np.ndarray) -> tuple[Floats, Floats]:
+    """Of each marker's loss by its residual."""
+    residuals = np.where(seen, observed - fitted, np.nan)
+    if method not in ("rls", "svr"):
+        return np.nan_to_num(residuals), seen.astype(float)
+    if method == "svr":
+        residuals -= np.nanmedian(residuals, axis=1, keepdims=True)
+    scale = np.maximum(np.nanmedian(np.abs(residuals), axis=1, keepdims=True) / 0.6745, 1e-9)
+    tube = SVR_TUBE * np.std(observed, axis=1, keepdims=True, where=seen)
+
+    def pull(errors: Floats) -> Floats:
+        if method == "rls":
+            return np.clip(errors, -HUBER_LIMIT * scale, HUBER_LIMIT * scale)
+        return np.sign(errors) * (np.abs(errors) > tube)
+
+    return np.nan_to_num(pull(residuals)), np.nan_to_num(smoothed_curvature(pull, residuals, scale / 2))
