@@ -1,18 +1,16 @@
 """A genome, prepared once per content: a plain indexed FASTA and the positions of its CpGs."""
 
 import json
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from isal.isal_zlib import error as IsalError
 from numpy.typing import NDArray
-from xopen import xopen
 
 from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath, cached_folder, content_key
-from workflow_lib.formats.contigs import contig_key
+from workflow_lib.formats.contigs import ContigNames
+from workflow_lib.formats.streams import open_bytes
 
 FILES = ("genome.fa", "genome.fa.fai", "cpgs.int32", "contigs.json")
 LINE = 60
@@ -28,7 +26,7 @@ class Genome:
         self.fasta = self.folder / "genome.fa"
         self._contigs: dict[str, dict[str, int]] = json.loads((self.folder / "contigs.json").read_text())
         self.lengths = {name: contig["length"] for name, contig in self._contigs.items()}
-        self._by_key = {contig_key(name): name for name in self.lengths}
+        self._names = ContigNames(self.lengths)
 
     @property
     def key(self) -> str:
@@ -37,7 +35,7 @@ class Genome:
 
     def resolve(self, name: str) -> str | None:
         """This genome's name for a contig, or None if it has no such contig."""
-        return name if name in self.lengths else self._by_key.get(contig_key(name))
+        return self._names.resolve(name)
 
     def cpgs(self, chrom: str) -> NDArray[np.int32]:
         """Sorted 0-based positions of the plus-strand Cs."""
@@ -52,6 +50,11 @@ class Genome:
         text = np.fromfile(self.fasta, np.uint8, last - first, offset=first)
         return text[text != ord("\n")]
 
+    def bases(self, chrom: str, pos: NDArray[np.integer]) -> NDArray[np.uint8]:
+        """The bases at a few scattered positions, which must lie inside the contig."""
+        at = pos.astype(np.int64)
+        return np.asarray(np.memmap(self.fasta, np.uint8, "r")[self._contigs[chrom]["offset"] + at + at // LINE])
+
 
 def open_genome(fasta: StrPath) -> Genome:
     """Open a plain or gzipped FASTA through the cache."""
@@ -62,7 +65,7 @@ def open_genome(fasta: StrPath) -> Genome:
 
 def _records(fasta: StrPath) -> Iterator[tuple[str, bytearray]]:
     name, bases = None, bytearray()
-    with xopen(fasta, "rb", threads=0) as handle:
+    with open_bytes(fasta) as handle:
         while chunk := handle.read(_READ_BYTES) + handle.readline():
             continued, *records = (b"\n" + chunk).split(b"\n>")
             bases += continued.translate(_UPPER, b" \t\r\n")
@@ -84,25 +87,22 @@ def _records(fasta: StrPath) -> Iterator[tuple[str, bytearray]]:
 def _prepare(fasta: StrPath, folder: Path) -> None:
     contigs: dict[str, dict[str, int]] = {}
     with (folder / "genome.fa").open("wb") as out, (folder / "cpgs.int32").open("wb") as index:
-        try:
-            for name, bases in _records(fasta):
-                if name in contigs or not name or not 0 < len(bases) < 2**31:
-                    raise InputError(
-                        f"{fasta}: contig '{name}' is unnamed, repeated, empty or over 2 Gb. Correct or remove it."
-                    )
-                out.write(f">{name}\n".encode())
-                contig = contigs[name] = {"length": len(bases), "offset": out.tell(), "first_cpg": index.tell() // 4}
-                sequence = np.frombuffer(bases, np.uint8)
-                step = LINE << 16
-                for first in range(0, len(sequence), step):
-                    part = sequence[first : first + step + 1]
-                    found = np.flatnonzero((part[:-1] == ord("C")) & (part[1:] == ord("G")))
-                    index.write((found + first).astype(np.int32))
-                    part = part[:step]
-                    out.write(np.insert(part, [*range(LINE, len(part), LINE), len(part)], ord("\n")))
-                contig["cpgs"] = index.tell() // 4 - contig["first_cpg"]
-        except (EOFError, zlib.error, IsalError) as error:
-            raise InputError(f"{fasta} is truncated or damaged ({error}). Copy or download it again.") from None
+        for name, bases in _records(fasta):
+            if name in contigs or not name or not 0 < len(bases) < 2**31:
+                raise InputError(
+                    f"{fasta}: contig '{name}' is unnamed, repeated, empty or over 2 Gb. Correct or remove it."
+                )
+            out.write(f">{name}\n".encode())
+            contig = contigs[name] = {"length": len(bases), "offset": out.tell(), "first_cpg": index.tell() // 4}
+            sequence = np.frombuffer(bases, np.uint8)
+            step = LINE << 16
+            for first in range(0, len(sequence), step):
+                part = sequence[first : first + step + 1]
+                found = np.flatnonzero((part[:-1] == ord("C")) & (part[1:] == ord("G")))
+                index.write((found + first).astype(np.int32).data)
+                part = part[:step]
+                out.write(np.insert(part, [*range(LINE, len(part), LINE), len(part)], ord("\n")).data)
+            contig["cpgs"] = index.tell() // 4 - contig["first_cpg"]
     rows = (f"{name}\t{c['length']}\t{c['offset']}\t{LINE}\t{LINE + 1}\n" for name, c in contigs.items())
     (folder / "genome.fa.fai").write_text("".join(rows))
     (folder / "contigs.json").write_text(json.dumps(contigs))
