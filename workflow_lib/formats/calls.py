@@ -10,7 +10,10 @@ import numpy as np
 
 from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath
+from workflow_lib.formats import bigwig
+from workflow_lib.formats.beta import beta_rows, beta_type
 from workflow_lib.formats.chain import Chain
+from workflow_lib.formats.chemistry import check_controls, check_islands
 from workflow_lib.formats.columns import read_head
 from workflow_lib.formats.contigs import spike_in
 from workflow_lib.formats.cpgs import Calls, CpGCounts
@@ -18,6 +21,7 @@ from workflow_lib.formats.detect import candidate_layouts
 from workflow_lib.formats.genome import Genome
 from workflow_lib.formats.layouts import LAYOUTS, read_rows
 from workflow_lib.formats.liftover import lift
+from workflow_lib.formats.pat import is_pat, pat_rows
 from workflow_lib.formats.placing import Placement
 from workflow_lib.formats.rows import BOTH, Rows
 from workflow_lib.formats.sites import CPG, Sites
@@ -100,15 +104,34 @@ def _readings(path: StrPath, path2: StrPath | None, sites: Sites, format: str | 
         raise InputError(f"{path}: there is no format '{format}'. Leave it out, or choose from {', '.join(FORMATS)}.")
     with open_bytes(path) as handle:
         start = handle.read(4096)
+    if start.startswith(bigwig.MAGIC) or format == "bigwig":
+        if not path2:
+            raise InputError(f"{path}: one bigWig holds no read counts. Give both the level and the coverage file.")
+        return [_Reading("bigwig", partial(bigwig.bigwig_rows, path, path2))]
     if path2:
         raise InputError(f"{path} is no bigWig, so it takes no second file. Give {path2} a row of its own.")
     if start.startswith(b"PAR1") or format == "parquet":
         calls = Calls(path)
         stored = {key: value for key, value in calls.notes.items() if not (sites.chain and key == "build")}
         return [_Reading("parquet", lambda: (Rows.of(b.chrom, b.pos, BOTH, b.meth, b.depth) for b in calls), 0, stored)]
+    binary = min(start, default=9) < 9
+    named_beta = str(path).removesuffix(".gz").endswith((".beta", ".lbeta"))
+    if format == "beta" or (binary and (named_beta or (sites.genome and beta_type(path, sites.genome)))):
+        return [_Reading("beta", partial(beta_rows, path, _own_genome(path, sites)))]
     head = read_head(path)
+    if is_pat(head) and format in (None, "pat"):
+        return [_Reading("pat", partial(pat_rows, head, _own_genome(path, sites)), 1)]
     layouts = candidate_layouts(head, format)
     return [_Reading(layout.name, partial(read_rows, head, layout), layout.base) for layout in layouts]
+
+
+def _own_genome(path: StrPath, sites: Sites) -> Genome:
+    if sites.chain or not sites.genome:
+        raise InputError(
+            f"{path} numbers CpGs and has no coordinates, so it needs the genome that wgbstools used, and no chain. "
+            "If that is another build, first run `cytosift convert` with that genome, and lift the result."
+        )
+    return sites.genome
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,6 +164,8 @@ def _recognise(path: StrPath, path2: StrPath | None, sites: Sites, format: str |
         best.placement.check()
         if len(trials) > 1:
             raise _undecided(path, readings, "Its first rows hold no covered CpG.")
+    check_controls(str(path), best.placement.levels())
+    check_islands(str(path), best.blocks)
     return reading, best.placement
 
 

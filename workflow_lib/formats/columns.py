@@ -68,7 +68,7 @@ def is_number(field: str) -> bool:
 def read_head(path: StrPath) -> Head:
     with open_bytes(path) as handle:
         text = handle.read(MAX_HEADER_BYTES)
-    if b"\0" in text:
+    if min(text[:4096], default=9) < 9 or b"\0" in text:
         raise InputError(f"{path} is binary or UTF-16, and no known call file. Give UTF-8 text, plain or gzipped.")
     offset = len(codecs.BOM_UTF8) if text.startswith(codecs.BOM_UTF8) else 0
     for raw in text[offset:].splitlines(keepends=True):

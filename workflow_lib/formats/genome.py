@@ -42,6 +42,9 @@ class Genome:
         contig = self._contigs[chrom]
         return np.fromfile(self.folder / "cpgs.int32", np.int32, contig["cpgs"], offset=4 * contig["first_cpg"])
 
+    def cpg_count(self, chrom: str) -> int:
+        return self._contigs[chrom]["cpgs"]
+
     def sequence(self, chrom: str, start: int = 0, end: int | None = None) -> NDArray[np.uint8]:
         """Upper-case ASCII bases, cut to the contig."""
         length = self.lengths[chrom]

@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workflow_lib.formats.columns import CONTIG, NUMBER, WORD, Chunk, Head, read_chunks, word
-from workflow_lib.formats.rows import BOTH, EITHER, MINUS, PLUS, Rows
+from workflow_lib.formats.rows import BOTH, EITHER, MAX_DEPTH, MINUS, PLUS, Rows
 
-MAX_DEPTH = 1_000_000_000  # two strands must fit 32 bits
 MAX_POSITION = 2**31 - 3
 
 
@@ -103,7 +102,7 @@ def counts(chunk: Chunk, layout: Layout) -> tuple[NDArray[np.float64], NDArray[n
     for column in whole:
         # CelFiE's own scripts multiply a rounded level by the depth.
         fractional = layout.name == "celfie" and column in layout.meth
-        bad = _not_whole(np.rint(columns[column]) if fractional else columns[column], MAX_DEPTH // 2)
+        bad = _not_whole(np.rint(columns[column]) if fractional else columns[column], MAX_DEPTH)
         chunk.refuse(bad, f"has no read count in column {column + 1}, as {layout.name} should. Correct the row.")
     if layout.meth:
         meth = np.rint(sum(columns[column] for column in layout.meth))

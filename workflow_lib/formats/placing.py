@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workflow_lib.errors import InputError
+from workflow_lib.formats.chemistry import check_controls
 from workflow_lib.formats.contigs import contig_key, natural_order, spike_in
 from workflow_lib.formats.cpgs import CpGCounts
 from workflow_lib.formats.rows import BOTH, EITHER, MINUS, PLUS, Rows, Spill
@@ -62,6 +63,7 @@ class Placement:
         return {name: (float(meth / depth), int(depth)) for name, (meth, depth) in reads.items() if depth}
 
     def check(self) -> None:
+        check_controls(self.source, self.levels())
         self.sites.check_reach(self.source, self.tally, self.contigs)
         if self.tally.any() and not self.fits:
             raise self.sites.wrong_build(self.source, self.cpg_share)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 # A row's strand. BOTH is a sum, placed at the plus-strand C; EITHER is one cytosine that the genome must assign.
 PLUS, MINUS, BOTH, EITHER = range(4)
+MAX_DEPTH = 500_000_000  # two counts on two strands must fit 32 bits
 BATCH_ROWS = 1 << 18
 _IN_MEMORY_BYTES = 1 << 26
 

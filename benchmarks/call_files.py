@@ -1,0 +1,134 @@
+"""Time reading a gzipped call file into Parquet against `gzip -dc`, and lifting it with the real hg19ToHg38 chain.
+
+The calls are simulated at hg19 positions. The two genomes have the real chromosomes' lengths and hold just those CpGs.
+Each step runs in a process of its own, so that start-up is part of its time.
+"""
+
+import argparse
+import gzip
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from harness import DATA, run
+from pyarrow import csv
+
+from workflow_lib.formats.chain import Chain
+from workflow_lib.formats.contigs import natural_order
+from workflow_lib.formats.cpgs import Calls
+
+CHAIN = DATA / "formats" / "hg19ToHg38.over.chain.gz"
+PRELUDE = """
+import sys
+from workflow_lib.formats.cpgs import Calls, write_calls
+from workflow_lib.formats.genome import Genome
+source, out, genome, chain = sys.argv[1:]
+genome, notes = Genome(genome), {}
+"""
+READ = """from workflow_lib.formats.calls import read_call_file
+write_calls(out, read_call_file(source, genome=genome, chain=chain or None, notes=notes), notes)"""
+LIFT = """from workflow_lib.formats.liftover import lift
+write_calls(out, lift(Calls(source), chain, genome, notes), notes)"""
+EXPORT = """from workflow_lib.formats.bedgraph import write_bedgraph
+write_bedgraph(out, Calls(source))"""
+
+
+def write_genome(folder: Path, lengths: dict[str, int], cpgs: dict[str, np.ndarray]) -> None:
+    """A prepared genome whose FASTA is a sparse file: these steps need only the positions of its CpGs."""
+    folder.mkdir()
+    contigs, first, offset = {}, 0, 0
+    for chrom, pos in cpgs.items():
+        contigs[chrom] = {"length": lengths[chrom], "offset": offset, "first_cpg": first, "cpgs": len(pos)}
+        first, offset = first + len(pos), offset + 2 * lengths[chrom]
+    np.concatenate(list(cpgs.values())).astype(np.int32).tofile(folder / "cpgs.int32")
+    (folder / "contigs.json").write_text(json.dumps(contigs))
+    with (folder / "genome.fa").open("wb") as fasta:
+        fasta.truncate(offset)
+
+
+def simulate(folder: Path, cpgs: int) -> None:
+    rng, chain = np.random.default_rng(0), Chain(CHAIN)
+    lengths = {name: length for name, length in chain.source_lengths.items() if natural_order(name)[0] < 2}
+    source, target = {}, {name: [np.zeros(0, np.int64)] for name in chain.targets}
+    options = csv.WriteOptions(include_header=False, delimiter="\t", quoting_style="none")
+    with (
+        gzip.open(folder / "merged.bedGraph.gz", "wb", 6) as merged,
+        gzip.open(folder / "split.cov.gz", "wb", 6) as cov,
+    ):
+        for chrom, length in lengths.items():
+            count = round(cpgs * length / sum(lengths.values()))
+            # A human genome's CpGs lie where there is sequence, and so where the chain maps.
+            pos = np.unique(rng.integers(0, length // 2 - 1, 2 * count)) * 2
+            pos = pos[(chain.map(chrom, pos).block >= 0) | (rng.random(len(pos)) < 0.02)]
+            pos = source[chrom] = np.sort(rng.permutation(pos)[:count])
+            mapped = chain.map(chrom, pos)
+            kept = (mapped.block >= 0) & (rng.random(len(pos)) > 0.005)
+            for number in np.unique(mapped.target[kept]):
+                target[chain.targets[number]].append(mapped.pos[kept & (mapped.target == number)])
+            depth = 1 + rng.poisson(14, (len(pos), 2))
+            meth = rng.binomial(depth, rng.beta(1.2, 0.4, (len(pos), 1)))
+            m, d = meth.sum(axis=1), depth.sum(axis=1)
+            cytosine, ms, ds = (pos[:, None] + [1, 2]).ravel(), meth.ravel(), depth.ravel()
+            for handle, columns in (
+                (merged, [pos, pos + 2, 100 * m // d, m, d - m]),
+                (cov, [cytosine, cytosine, np.round(100 * ms / ds, 13), ms, ds - ms]),
+            ):
+                table = pa.table([pa.repeat(chrom, len(columns[0])), *columns], names=list("abcdef"))
+                csv.write_csv(table, handle, options)
+    write_genome(folder / "hg19", lengths, source)
+    write_genome(folder / "hg38", chain.target_lengths, {c: np.unique(np.concatenate(p)) for c, p in target.items()})
+
+
+def measure(folder: Path, repeats: int) -> None:
+    def step(code: str, source: str, out: str, genome: str, chain: Path | str = "") -> list[str | Path]:
+        return [sys.executable, "-c", PRELUDE + code, folder / source, folder / out, folder / genome, chain]
+
+    steps = {
+        "gzip -dc, merged bedGraph": (["gzip", "-dc", folder / "merged.bedGraph.gz"], None),
+        "read it into Parquet": (step(READ, "merged.bedGraph.gz", "a.parquet", "hg19"), "gzip -dc, merged bedGraph"),
+        "lift the Parquet": (step(LIFT, "a.parquet", "b.parquet", "hg38", CHAIN), "read it into Parquet"),
+        "read through the chain": (
+            step(READ, "merged.bedGraph.gz", "c.parquet", "hg38", CHAIN),
+            "read it into Parquet",
+        ),
+        "write a bedGraph": (step(EXPORT, "a.parquet", "out.bedGraph", "hg19"), None),
+        "gzip -dc, Bismark cov": (["gzip", "-dc", folder / "split.cov.gz"], None),
+        "read that into Parquet": (step(READ, "split.cov.gz", "d.parquet", "hg19"), "gzip -dc, Bismark cov"),
+    }
+    seconds = {}
+    for name, (command, baseline) in steps.items():
+        cost = min((run(command) for _ in range(repeats)), key=lambda cost: cost.cpu)
+        seconds[name] = cost.cpu
+        ratio = f"{cost.cpu / seconds[baseline]:.2f} x {baseline}" if baseline else ""
+        print(f"{name:28}{cost.cpu:7.2f} CPU s {cost.peak_mb:6.0f} MB  {ratio}", flush=True)
+    for name in "abd":
+        print(Calls(folder / f"{name}.parquet").notes)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cpgs", type=int, default=28_000_000)
+    parser.add_argument("--repeats", type=int, default=2, help="the fastest counts; the first run may compile")
+    parser.add_argument("--folder", type=Path, help="keep the simulated files here, and use them again")
+    parser.add_argument("--simulate-only", action="store_true")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = (args.folder or Path(scratch)) / str(args.cpgs)
+        if args.simulate_only:
+            folder.mkdir(parents=True, exist_ok=True)
+            simulate(folder, args.cpgs)
+            return
+        if not (folder / "hg38").exists():
+            # In a process of its own, as children inherit their parent's peak memory.
+            options = ["--cpgs", str(args.cpgs), "--folder", os.fspath(folder.parent), "--simulate-only"]
+            subprocess.run([sys.executable, __file__, *options], check=True)
+        measure(folder, args.repeats)
+
+
+if __name__ == "__main__":
+    main()
