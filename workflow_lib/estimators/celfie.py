@@ -77,12 +77,12 @@ def fit_celfie(
     dtype = np.float32 if tolerance >= SINGLE_PRECISION_TOLERANCE else np.float64
     sample_blocks = to_blocks(meth, dtype), to_blocks(unmeth, dtype)
     ref_blocks = to_blocks(np.vstack([fixed, ref_meth]), dtype), to_blocks(np.vstack([fixed, ref_unmeth]), dtype, 1.0)
-    scratch = [aligned_zeros((3, *blocks[0].shape[1:]), dtype) for blocks in (sample_blocks, ref_blocks)]
+    scratch = aligned_zeros((3, *sample_blocks[0][0].shape), dtype), aligned_zeros((2, *ref_blocks[0][0].shape), dtype)
+    limits = int(max_iterations), float(tolerance)
 
     def run(alpha: Floats) -> tuple[float, Floats, Floats, int, bool]:
         blocks = to_blocks(first_beta, dtype)
-        settings = len(fixed), int(max_iterations), float(tolerance)
-        n_iter, converged = iterate(alpha, blocks, *sample_blocks, *ref_blocks, reads, *settings, *scratch)
+        n_iter, converged = iterate(alpha, blocks, *sample_blocks, *ref_blocks, reads, len(fixed), *limits, *scratch)
         learned = from_blocks(blocks, first_beta.shape)[len(fixed) :]
         beta = np.vstack([fixed, learned])
         likelihood = log_likelihood(meth, unmeth, alpha @ beta) + log_likelihood(ref_meth, ref_unmeth, learned)

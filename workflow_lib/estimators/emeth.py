@@ -17,7 +17,8 @@ logger = logging.getLogger(__name__)
 
 POWERS = {"normal": 2, "laplace": 1}
 WEIGHTS = ("constant", "binomial")
-PENALTIES = (0.0, 10.0, 100.0, 1000.0)
+PENALTIES = (0.0, 0.01, 0.1, 1.0, 10.0)  # times the number of markers: the authors' candidates, and none
+TOLERANCE = 1e-4
 TRIAL_SAMPLES = 50  # the authors' limits on each fit of the cross-validation
 TRIAL_ITERATIONS = 10
 MIN_TUMOUR_SAMPLES = 10
@@ -53,18 +54,17 @@ def fit_emeth(
     depth: ArrayLike | None = None,
     folds: int = 5,
     max_iterations: int = 50,
-    tolerance: float = 1e-4,
+    tolerance: float = TOLERANCE,
     seed: int = 0,
 ) -> EmethFit:
     """Fit `levels`, shape (n_samples, n_markers), to `ref_levels`, shape (n_types, n_markers). NaN means missing.
 
-    `purity` is each sample's tumour fraction; the tumour's levels are learned unless given. `penalty` is the paper's
-    lambda, or candidates to cross-validate. `weights` multiply the variance; `depth` divides it.
+    `purity` is each sample's tumour fraction; the tumour's levels are learned unless given. `penalty` is the R
+    package's `nu`, or candidates to cross-validate. `weights` multiply the variance; `depth` divides it.
     """
     if errors not in POWERS:
         raise InputError(f"EMeth has no errors '{errors}'. {suggest(errors, POWERS)}")
-    candidates = sorted(np.atleast_1d(PENALTIES if penalty is None else penalty).astype(float))
-    for candidate in candidates or [np.nan]:
+    for candidate in () if penalty is None else np.ravel(penalty).tolist() or [np.nan]:
         inputs.require_at_least(0, penalty=candidate)
     inputs.require_at_least(0, tolerance=tolerance, seed=seed)
     inputs.require_at_least(1, max_iterations=max_iterations)
@@ -85,9 +85,11 @@ def fit_emeth(
     if isinstance(weights, str) and weights == "binomial":
         model = replace(model, root_precision=_root(precision / _binomial_variance(model, start)))
     del precision
-    chosen = candidates[0] if len(candidates) == 1 else _cross_validate(model, start, candidates, folds, seed)
-    model = replace(model, penalty=float(chosen))
-    fit, n_iter, converged = em.iterate(model, start, max_iterations, tolerance)
+    pilot = em.iterate(model, start, TRIAL_ITERATIONS, TOLERANCE)[0]
+    candidates = np.unique(np.multiply(PENALTIES, _n_markers(model)) if penalty is None else penalty)
+    chosen = float(candidates[0] if len(candidates) == 1 else _cross_validate(model, pilot, candidates, folds, seed))
+    model = _penalised(model, pilot, chosen)
+    fit, n_iter, converged = em.iterate(model, pilot, max_iterations, tolerance)
 
     if np.median(fit.pi) > 0.5:
         logger.warning("EMeth finds most markers aberrant. The reference may not suit these samples.")
@@ -104,7 +106,7 @@ def fit_emeth(
         tumour_levels=nu0 if learn_tumour or tumour_levels is not None else None,
         aberrant=gamma,
         variances=(consistent, aberrant),
-        penalty=model.penalty,
+        penalty=chosen,
         log_likelihood=em.log_likelihood(model, fit),
         n_iter=n_iter,
         converged=converged,
@@ -176,24 +178,36 @@ def _binomial_variance(model: em.Model, start: em.Parameters) -> Floats:
     return np.column_stack([start.rho, model.eta]) @ np.maximum(levels * (1 - levels), MIN_BINOMIAL_VARIANCE)
 
 
-def _cross_validate(model: em.Model, start: em.Parameters, candidates: list[float], folds: int, seed: int) -> float:
-    """The penalty whose proportions best predict markers that were held out."""
+def _penalised(model: em.Model, pilot: em.Parameters, penalty: float) -> em.Model:
+    """The R package weighs its penalty against a consistent marker's loss times the number of markers.
+
+    Converting with the pilot's variance, and not with each iteration's, keeps the objective fixed.
+    """
+    return replace(model, penalty=penalty / (_n_markers(model) * model.power * pilot.consistent))
+
+
+def _n_markers(model: em.Model) -> int:
+    return int(model.root_precision.any(axis=0).sum())
+
+
+def _cross_validate(model: em.Model, pilot: em.Parameters, candidates: Floats, folds: int, seed: int) -> float:
+    """The penalty with the least squared error at held-out markers, as in the R package."""
     rng = np.random.default_rng(seed)
     markers = rng.permutation(np.flatnonzero(model.root_precision.any(axis=0)))
-    scores = np.zeros(len(candidates))
+    losses = np.zeros(len(candidates))
     for held_out in np.array_split(markers, min(folds, len(markers))):
         samples = np.sort(rng.permutation(len(model.z))[:TRIAL_SAMPLES])
-        train, first = _subset(model, start, samples, np.setdiff1d(markers, held_out))
-        test, guess = _subset(model, start, samples, held_out)
-        if not (train.root_precision.any() and test.root_precision.any()):
+        train, first = _subset(model, pilot, samples, np.setdiff1d(markers, held_out))
+        test, guess = _subset(model, pilot, samples, held_out)
+        if not train.root_precision.any():
             continue
         for index, candidate in enumerate(candidates):
-            fit = em.iterate(replace(train, penalty=candidate), first, TRIAL_ITERATIONS, 1e-4)[0]
-            fit = replace(fit, nu0=guess.nu0)
+            trial = em.iterate(_penalised(train, pilot, candidate), first, TRIAL_ITERATIONS, TOLERANCE)[0]
+            trial = replace(trial, nu0=guess.nu0)
             if model.learn_tumour:
-                fit = replace(fit, nu0=em.update_nu0(test, fit, test.root_precision**2))
-            scores[index] += em.log_likelihood(test, fit)
-    return candidates[scores.argmax()]
+                trial = replace(trial, nu0=em.update_nu0(test, trial, test.root_precision**2))
+            losses[index] += np.square(em.scaled_errors(test, trial)).sum()
+    return candidates[losses.argmin()]
 
 
 def _subset(

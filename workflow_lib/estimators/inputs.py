@@ -57,8 +57,9 @@ def fill_reference(reference: Floats) -> tuple[Floats, np.ndarray]:
     Markers with a gap are left out while at least half remain. Past that, a gap takes its marker's mean level.
     """
     known = np.isfinite(reference)
-    complete, measured = known.all(axis=0), known.any(axis=0)
-    mean = np.nansum(reference, axis=0) / np.maximum(known.sum(axis=0), 1)
+    n_known = known.sum(axis=0)
+    complete, measured = n_known == len(reference), n_known > 0
+    mean = np.nansum(reference, axis=0) / np.maximum(n_known, 1)
     return np.where(known, reference, mean), complete if 2 * complete.sum() >= measured.sum() else measured
 
 

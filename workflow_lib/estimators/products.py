@@ -5,12 +5,13 @@ value loaded is used four times. Every matrix must have a multiple of `TILE` row
 """
 
 import math
+from typing import Any
 
 import numba
 import numpy as np
 from numpy.typing import NDArray
 
-Matrix = NDArray[np.floating]
+Matrix = NDArray[Any]  # of single or double precision
 TILE = 4
 LINE_BYTES = 64
 VECTOR_COLUMNS = 32

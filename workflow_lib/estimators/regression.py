@@ -1,9 +1,10 @@
-"""The regressions that the CelFiE and EMeth papers compare themselves with. Each fits one sample at a time."""
+"""The regressions that the CelFiE and EMeth papers compare themselves with."""
 
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,6 +25,7 @@ HUBER_LIMIT = 1.345  # in robust standard deviations; the default of MASS::rlm a
 SVR_COSTS = (0.01, 0.1, 1.0, 10.0)
 SVR_TUBE = 0.1  # in standard deviations of the sample's levels, as in the R package e1071
 SVR_FOLDS = 5
+SVR_TRIAL_SAMPLES = 5
 LEVEL_MARGIN = 1e-3  # a level of 0 or 1 would make one miscalled read impossible
 
 
@@ -58,19 +60,16 @@ def fit_regression(
         coefficients = np.array([_binomial(reference, *counts) for counts in zip(meth, reads, strict=True)])
         lower, upper = binomial_intervals(coefficients, reference, meth, reads, seed)
     else:
-        solvers = {
-            "nnls": _nnls,
-            "ls": _least_squares,
-            "qp": _quadratic,
-            "rls": _huber,
-            "svr": partial(_svr, seed=seed),
-        }
-        coefficients = np.array([solvers[method](*problem) for problem in _problems(reference, observed, seen)])
+        solve: Callable[[Floats, Floats], Floats]
+        if method == "svr":
+            solve = partial(_svr, cost=_svr_cost(reference, observed, seen, seed))
+        else:
+            solve = {"nnls": _nnls, "ls": _least_squares, "qp": _quadratic, "rls": _huber}[method]
+        coefficients = np.array([solve(*problem) for problem in _problems(reference, observed, seen)])
         pull, curvature = _derivatives(method, observed, coefficients @ reference, seen)
         constraint: Constraint = "non-negative" if method in ("nnls", "qp") else "none"
         lower, upper = resampled_intervals(coefficients, reference, pull, curvature, constraint=constraint, seed=seed)
-    proportions = as_proportions(coefficients)
-    return RegressionFit(proportions, lower, upper)
+    return RegressionFit(as_proportions(coefficients), lower, upper)
 
 
 def _problems(reference: Floats, observed: Floats, seen: np.ndarray) -> Iterator[tuple[Floats, Floats]]:
@@ -79,7 +78,7 @@ def _problems(reference: Floats, observed: Floats, seen: np.ndarray) -> Iterator
 
 
 def _least_squares(design: Floats, levels: Floats) -> Floats:
-    return np.linalg.lstsq(design, levels)[0]
+    return np.linalg.lstsq(design, levels)[0].astype(float)
 
 
 def _nnls(design: Floats, levels: Floats) -> Floats:
@@ -100,7 +99,7 @@ def _binomial(reference: Floats, meth: Floats, depth: Floats) -> Floats:
 
     def loss(shares: Floats) -> float:
         expected = shares @ reference
-        return -(meth @ np.log(expected) + (depth - meth) @ np.log1p(-expected))
+        return -float(meth @ np.log(expected) + (depth - meth) @ np.log1p(-expected))
 
     shares = np.full(len(reference), 1 / len(reference))
     for _ in range(100):
@@ -128,24 +127,31 @@ def _huber(design: Floats, levels: Floats) -> Floats:
     return RLM(levels, design, M=HuberT(HUBER_LIMIT)).fit(conv="coefs", tol=1e-6).params
 
 
-def _svr(design: Floats, levels: Floats, seed: int) -> Floats:
+def _svr(design: Floats, levels: Floats, cost: float, max_iterations: int = 100_000) -> Floats:
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.svm import LinearSVR
 
     scale = levels.std()
-    if len(levels) < SVR_FOLDS or scale < 1e-9:
+    if scale < 1e-9:
         return _least_squares(design, levels)
-    x, y = (design - design.mean(axis=0)) / scale, (levels - levels.mean()) / scale
-    fold = np.random.default_rng(seed).permutation(len(y)) % SVR_FOLDS
-
-    def fit(cost: float, rows: np.ndarray) -> LinearSVR:
-        return LinearSVR(C=cost, epsilon=SVR_TUBE, random_state=0).fit(x[rows], y[rows])
-
-    def held_out_error(cost: float) -> float:
-        return sum(np.abs(fit(cost, fold != k).predict(x[fold == k]) - y[fold == k]).sum() for k in range(SVR_FOLDS))
-
+    model = LinearSVR(C=cost, epsilon=SVR_TUBE, tol=1e-3, max_iter=max_iterations, random_state=0)
+    # At a high cost the solver ends by polishing digits that no proportion shows.
     with warnings.catch_warnings(category=ConvergenceWarning, action="ignore"):
-        return fit(min(SVR_COSTS, key=held_out_error), fold >= 0).coef_
+        return model.fit((design - design.mean(axis=0)) / scale, (levels - levels.mean()) / scale).coef_
+
+
+def _svr_cost(reference: Floats, observed: Floats, seen: np.ndarray, seed: int) -> float:
+    """One cost for the cohort: that with the least absolute error at held-out markers of a few samples."""
+    rng = np.random.default_rng(seed)
+    samples = rng.permutation(np.flatnonzero(seen.sum(axis=1) >= SVR_FOLDS))[:SVR_TRIAL_SAMPLES]
+    losses = np.zeros(len(SVR_COSTS))
+    for design, levels in _problems(reference, observed[samples], seen[samples]):
+        folds = rng.permutation(len(levels)) % SVR_FOLDS
+        for fold, (index, cost) in product(range(SVR_FOLDS), enumerate(SVR_COSTS)):
+            train = folds != fold
+            residuals = levels - design @ _svr(design[train], levels[train], cost, max_iterations=1000)
+            losses[index] += np.abs(residuals[~train] - np.median(residuals[train])).sum()
+    return SVR_COSTS[losses.argmin()]
 
 
 def _derivatives(method: str, observed: Floats, fitted: Floats, seen: np.ndarray) -> tuple[Floats, Floats]:
