@@ -14,7 +14,7 @@ from statistics import median_high
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from isal.isal_zlib import error as isal_error
+from isal.igzip_lib import IsalError
 from numpy.typing import NDArray
 from xopen import xopen
 
@@ -176,7 +176,7 @@ def _text_lines(path: StrPath) -> Lines:
                 yield number, line.rstrip("\n")
     except UnicodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8' or as .xlsx.") from None
-    except (EOFError, zlib.error, isal_error):
+    except (EOFError, zlib.error, IsalError):  # type: ignore[misc]
         raise InputError(f"{path} is truncated or damaged. Copy or download it again.") from None
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror or error}.") from None
