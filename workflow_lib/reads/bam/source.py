@@ -10,11 +10,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 from isal import igzip, isal_zlib
-from isal.isal_zlib import error as IsalError
 from numpy.typing import NDArray
 
 from workflow_lib.errors import InputError
@@ -24,6 +23,7 @@ from workflow_lib.formats.genome import Genome
 BATCH_BYTES = 1 << 22
 SORT_MEMORY = "256M"
 _BGZF = b"\x1f\x8b\x08\x04"
+_InflateError: Any = isal_zlib.error
 _CRAM_END = b"\xe0EOF"
 # In a process of its own, so that its output can stream and its messages can be kept.
 _SAMTOOLS = "import sys, pysam; getattr(pysam, sys.argv[1])(*sys.argv[2:], catch_stdout=False)"
@@ -46,7 +46,7 @@ def alignment_format(path: StrPath) -> str | None:
         try:
             with igzip.open(path) as inflated:
                 start = inflated.read(4)
-        except (EOFError, OSError, IsalError):
+        except (EOFError, OSError, _InflateError):
             # Too little is left to tell by content.
             return "bam" if Path(path).suffix.lower() == ".bam" else None
     return {b"BAM\1": "bam", b"CRAM": "cram", b"@HD\t": "sam", b"@SQ\t": "sam"}.get(start)
@@ -173,7 +173,7 @@ def _inflate(path: Path, stream: IO[bytes], threads: int) -> Iterator[bytes]:
     def inflate(blocks: list[bytes]) -> bytes:
         try:
             return b"".join([isal_zlib.decompress(block, 31, 1 << 16) for block in blocks])
-        except IsalError as error:
+        except _InflateError as error:
             raise damaged(path, error) from None
 
     if threads == 1:
