@@ -25,6 +25,7 @@ MIN_TUMOUR_SAMPLES = 10
 MIN_PURITY_SPREAD = 0.01  # standard deviation
 MIN_RELATIVE_PURITY_SPREAD = 0.05  # the same, as a share of the mean
 MIN_BINOMIAL_VARIANCE = 0.05
+ARRAY_VARIANCE_FLOOR = 0.001
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +54,7 @@ def fit_emeth(
     weights: str | ArrayLike = "constant",
     depth: ArrayLike | None = None,
     folds: int = 5,
-    max_iterations: int = 50,
+    max_iterations: int = 200,
     tolerance: float = TOLERANCE,
     seed: int = 0,
 ) -> EmethFit:
@@ -76,7 +77,8 @@ def fit_emeth(
     nu0 = np.zeros(z.shape[1])
     if tumour_levels is not None:
         nu0 = inputs.as_levels(tumour_levels, "tumour_levels", (1, z.shape[1]))[0]
-    precision = _precision(z, weights, depth) * (usable & np.isfinite(nu0))
+    reads = None if depth is None else inputs.as_depth(depth, "The samples' depth", z)
+    precision = _precision(z, weights, reads) * (usable & np.isfinite(nu0))
     inputs.require_markers(precision > 0)
     learn_tumour = tumour_levels is None and bool(eta.any())
     model = em.Model(np.nan_to_num(z), _root(precision), nu, eta, learn_tumour, POWERS[errors])
@@ -84,7 +86,9 @@ def fit_emeth(
     start = starting_values(model, np.nan_to_num(nu0))
     if isinstance(weights, str) and weights == "binomial":
         model = replace(model, root_precision=_root(precision / _binomial_variance(model, start)))
-    del precision
+    model = replace(model, floor=_variance_floor(model, start, reads))
+    start = replace(start, consistent=max(start.consistent, model.floor), aberrant=max(start.aberrant, 3 * model.floor))
+    del precision, reads
     pilot = em.iterate(model, start, TRIAL_ITERATIONS, TOLERANCE)[0]
     candidates = np.unique(np.multiply(PENALTIES, _n_markers(model)) if penalty is None else penalty)
     chosen = float(candidates[0] if len(candidates) == 1 else _cross_validate(model, pilot, candidates, folds, seed))
@@ -155,9 +159,9 @@ def _purity(purity: ArrayLike | None, n_samples: int, tumour_given: bool) -> Flo
     return eta
 
 
-def _precision(z: Floats, weights: str | ArrayLike, depth: ArrayLike | None) -> Floats:
+def _precision(z: Floats, weights: str | ArrayLike, reads: Floats | None) -> Floats:
     """1 / w, and zero where a level is missing."""
-    precision = np.isfinite(z).astype(float) if depth is None else inputs.as_depth(depth, "The samples' depth", z)
+    precision = np.isfinite(z).astype(float) if reads is None else reads
     if isinstance(weights, str):
         if weights not in WEIGHTS:
             raise InputError(f"EMeth has no weights '{weights}'. {suggest(weights, WEIGHTS)}")
@@ -176,6 +180,21 @@ def _binomial_variance(model: em.Model, start: em.Parameters) -> Floats:
     """Taken once, from the start: weights that moved with the fit would leave no fixed objective to raise."""
     levels = np.vstack([model.nu, start.nu0])
     return np.column_stack([start.rho, model.eta]) @ np.maximum(levels * (1 - levels), MIN_BINOMIAL_VARIANCE)
+
+
+def _variance_floor(model: em.Model, start: em.Parameters, reads: Floats | None) -> float:
+    """Levels from few reads are often exactly 0 or 1, and without a floor the consistent markers shrink to those.
+
+    With depth it is the sampling noise of the reads. Without, it is the authors' floor, or less for precise levels.
+    """
+    if reads is None:
+        variance = min(ARRAY_VARIANCE_FLOOR, start.consistent ** (2 / model.power) / 4)
+    else:
+        seen = model.root_precision > 0
+        expected = np.clip(start.rho @ model.nu + np.outer(model.eta, start.nu0), 0, 1)[seen]
+        variance = np.mean(expected * (1 - expected) / reads[seen] * model.root_precision[seen] ** 2)
+    variance = max(variance, em.SMALLEST_ERROR**2)
+    return variance if model.power == 2 else np.sqrt(variance / 2)
 
 
 def _penalised(model: em.Model, pilot: em.Parameters, penalty: float) -> em.Model:

@@ -12,7 +12,7 @@ import numpy as np
 
 from workflow_lib.estimators.simplex import Floats, solve_quadratic, weighted_gram
 
-SMALLEST_ERROR = 1e-4  # a level's error is never taken to be smaller, or a few exact fits would take all the weight
+SMALLEST_ERROR = 1e-6
 SMALLEST_CHANCE = 1e-9
 
 
@@ -24,7 +24,8 @@ class Model:
     eta: Floats  # (n_samples,)
     learn_tumour: bool
     power: int  # the log-density falls as |e / scale| ** power / power: 2 for normal errors, 1 for Laplace
-    penalty: float = 0.0
+    penalty: float = 0.0  # lambda
+    floor: float = SMALLEST_ERROR**2  # of `consistent` and `aberrant`
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +78,7 @@ def least_squares_weights(model: Model, now: Parameters, errors: Floats, gamma: 
     weights *= model.root_precision
     weights *= model.root_precision
     if model.power == 1:
-        weights /= np.clip(np.abs(errors), SMALLEST_ERROR / 100, np.inf)
+        weights /= np.clip(np.abs(errors), SMALLEST_ERROR, np.inf)
     return weights
 
 
@@ -102,12 +103,11 @@ def update_mixture(model: Model, now: Parameters, errors: Floats, gamma: Floats)
     n_seen, n_aberrant = np.count_nonzero(model.root_precision, axis=1), gamma.sum(axis=1)
     in_aberrant = np.vdot(gamma, size)
     consistent = (size.sum() - in_aberrant) / max(n_seen.sum() - n_aberrant.sum(), SMALLEST_CHANCE)
-    floor = SMALLEST_ERROR**model.power
     return replace(
         now,
         pi=np.clip(n_aberrant / np.maximum(n_seen, 1), SMALLEST_CHANCE, 1 - SMALLEST_CHANCE),
-        consistent=max(consistent, floor),
-        aberrant=max(in_aberrant / n_aberrant.sum(), floor),
+        consistent=max(consistent, model.floor),
+        aberrant=max(in_aberrant / n_aberrant.sum(), model.floor),
     )
 
 

@@ -1,7 +1,7 @@
 """The regressions that the CelFiE and EMeth papers compare themselves with."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
