@@ -5,7 +5,6 @@ Each step runs in a process of its own, so that start-up is part of its time.
 """
 
 import argparse
-import gzip
 import json
 import os
 import subprocess
@@ -17,6 +16,7 @@ import numpy as np
 import pyarrow as pa
 from harness import DATA, run
 from pyarrow import csv
+from xopen import xopen
 
 from workflow_lib.formats.chain import Chain
 from workflow_lib.formats.contigs import natural_order
@@ -57,8 +57,8 @@ def simulate(folder: Path, cpgs: int) -> None:
     source, target = {}, {name: [np.zeros(0, np.int64)] for name in chain.targets}
     options = csv.WriteOptions(include_header=False, delimiter="\t", quoting_style="none")
     with (
-        gzip.open(folder / "merged.bedGraph.gz", "wb", 6) as merged,
-        gzip.open(folder / "split.cov.gz", "wb", 6) as cov,
+        xopen(folder / "merged.bedGraph.gz", "wb", compresslevel=6, threads=0) as merged,
+        xopen(folder / "split.cov.gz", "wb", compresslevel=6, threads=0) as cov,
     ):
         for chrom, length in lengths.items():
             count = round(cpgs * length / sum(lengths.values()))

@@ -8,7 +8,7 @@ from pyarrow import csv
 from xopen import xopen
 
 from workflow_lib.files import StrPath, atomic
-from workflow_lib.formats.cpgs import CpGCounts
+from workflow_lib.formats.cpgs import CpGCounts, chrom_column, int_column
 
 _OPTIONS = csv.WriteOptions(include_header=False, delimiter="\t", quoting_style="none", batch_size=1 << 15)
 
@@ -18,6 +18,6 @@ def write_bedgraph(path: StrPath, blocks: Iterable[CpGCounts]) -> None:
     with atomic(path) as partial, xopen(partial, "wb", threads=0) as handle:
         for block in blocks:
             percent = 100 * block.meth.astype(np.int64) // np.maximum(block.depth, 1)
-            chrom = pa.repeat(block.chrom, len(block.pos))
-            columns = [chrom, block.pos, block.pos + 2, percent, block.meth, block.depth - block.meth]
-            csv.write_csv(pa.table(columns, names=list("abcdef")), handle, _OPTIONS)
+            numbers = [block.pos, block.pos + 2, percent, block.meth, block.depth - block.meth]
+            columns = [chrom_column(block.chrom, len(block.pos)), *map(int_column, numbers)]
+            csv.write_csv(pa.Table.from_arrays(columns, names=list("abcdef")), handle, _OPTIONS)

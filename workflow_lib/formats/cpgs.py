@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,11 @@ from workflow_lib.files import StrPath, atomic
 
 FORMAT_VERSION = 1
 BLOCK_ROWS = 1 << 19
+_NUMBERS = ["pos", "meth", "depth"]
 SCHEMA = pa.schema(
     [
-        ("chrom", pa.dictionary(pa.int32(), pa.string())),
-        ("pos", pa.int32()),
-        ("meth", pa.int32()),
-        ("depth", pa.int32()),
+        pa.field("chrom", pa.dictionary(pa.int32(), pa.string()), nullable=False),
+        *(pa.field(name, pa.int32(), nullable=False) for name in _NUMBERS),
     ]
 )
 
@@ -35,6 +35,20 @@ class CpGCounts:
     depth: NDArray[np.integer]
 
 
+def int_column(values: NDArray[np.integer]) -> pa.Array:
+    """Built from buffers, because Arrow's converters import pandas, which takes longer than a small job."""
+    if values.dtype != np.int32 and values.max(initial=0) >= 2**31:
+        raise InputError(f"A count of {values.max():,} reads at one CpG is more than can be stored. Check the input.")
+    return pa.Array.from_buffers(pa.int32(), len(values), [None, pa.py_buffer(np.ascontiguousarray(values, np.int32))])
+
+
+def chrom_column(chrom: str, rows: int) -> pa.Array:
+    name = chrom.encode()
+    buffers = [None, pa.py_buffer(np.array([0, len(name)], np.int32)), pa.py_buffer(name)]
+    indices = int_column(np.zeros(rows, np.int32))
+    return pa.DictionaryArray.from_arrays(indices, pa.Array.from_buffers(pa.string(), 1, buffers), safe=False)
+
+
 def write_calls(path: StrPath, blocks: Iterable[CpGCounts], notes: Mapping[str, Any]) -> None:
     """Store blocks that come sorted within each chromosome, a chromosome at a time.
 
@@ -47,7 +61,12 @@ def write_calls(path: StrPath, blocks: Iterable[CpGCounts], notes: Mapping[str, 
             partial,
             SCHEMA,
             use_dictionary=["chrom"],
-            column_encoding={"pos": "DELTA_BINARY_PACKED"},
+            # Half the size of compressed integers, and several times faster to read.
+            column_encoding=dict.fromkeys(_NUMBERS, "DELTA_BINARY_PACKED"),
+            compression="none",
+            write_statistics=False,
+            write_page_checksum=True,
+            write_batch_size=1 << 16,
             store_schema=False,
         ) as writer,
     ):
@@ -55,8 +74,8 @@ def write_calls(path: StrPath, blocks: Iterable[CpGCounts], notes: Mapping[str, 
             reads += int(block.depth.sum())
             for first in range(0, len(block.pos), BLOCK_ROWS):
                 pos, meth, depth = (c[first : first + BLOCK_ROWS] for c in (block.pos, block.meth, block.depth))
-                chrom = pa.DictionaryArray.from_arrays(np.zeros(len(pos), np.int32), [block.chrom])
-                writer.write_table(pa.table([chrom, pos, meth, depth], schema=SCHEMA))
+                columns = [chrom_column(block.chrom, len(pos)), *map(int_column, (pos, meth, depth))]
+                writer.write_table(pa.Table.from_arrays(columns, schema=SCHEMA))
                 row_groups.append((block.chrom, int(pos[0]), int(pos[-1]), len(pos)))
         cpgs = sum(group[3] for group in row_groups)
         totals = {"cpgs": cpgs, "cpg_depth": reads / max(cpgs, 1)}
@@ -68,11 +87,14 @@ class Calls:
     """A stored table of CpG counts, read a block or a region at a time."""
 
     def __init__(self, path: StrPath) -> None:
+        self._damaged = f"{path} is not a whole calls file from cytosift. Copy or compute it again."
+        if not Path(path).is_file():
+            raise InputError(f"{path} does not exist. Check the path.")
         try:
-            self._file = pq.ParquetFile(path)
+            self._file = pq.ParquetFile(Path(path).absolute(), page_checksum_verification=True)
             footer = json.loads((self._file.metadata.metadata or {})[b"cytosift"])
-        except (pa.ArrowInvalid, KeyError):
-            raise InputError(f"{path} is not a whole calls file from cytosift. Copy or compute it again.") from None
+        except (OSError, ValueError, KeyError):
+            raise InputError(self._damaged) from None
         if footer["version"] > FORMAT_VERSION:
             raise InputError(f"{path} has calls format {footer['version']}, from a later cytosift. Upgrade to read it.")
         self.notes: dict[str, Any] = footer["notes"]
@@ -97,5 +119,10 @@ class Calls:
         return CpGCounts(chrom, *(column[inside] for column in columns))
 
     def _columns(self, groups: list[int]) -> list[NDArray[np.int32]]:
-        table = self._file.read_row_groups(groups, columns=["pos", "meth", "depth"], use_threads=False)
-        return [column.to_numpy() for column in table.columns]
+        if not groups:
+            return [np.zeros(0, np.int32) for _ in _NUMBERS]
+        try:
+            table = self._file.read_row_groups(groups, columns=_NUMBERS, use_threads=False)
+        except (OSError, ValueError):
+            raise InputError(self._damaged) from None
+        return [np.concatenate([np.from_dlpack(chunk) for chunk in column.chunks]) for column in table.columns]

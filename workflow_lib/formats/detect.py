@@ -37,7 +37,7 @@ def _fits(layout: Layout, fields: list[str]) -> bool:
         if kind == "t" and column > layout.chrom and is_number(field):
             return False
     try:
-        return layout.span is None or float(fields[layout.pos + 1]) - float(fields[layout.pos]) == layout.span
+        return layout.span is None or layout.allows(np.diff(np.array(fields[layout.pos : layout.pos + 2], float)))[0]
     except ValueError:
         return False
 

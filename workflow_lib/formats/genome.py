@@ -1,5 +1,6 @@
 """A genome, prepared once per content: a plain indexed FASTA and the positions of its CpGs."""
 
+import codecs
 import json
 from collections.abc import Iterator
 from pathlib import Path
@@ -69,6 +70,7 @@ def open_genome(fasta: StrPath) -> Genome:
 def _records(fasta: StrPath) -> Iterator[tuple[str, bytearray]]:
     name, bases = None, bytearray()
     with open_bytes(fasta) as handle:
+        handle.seek(3 * (handle.read(3) == codecs.BOM_UTF8))
         while chunk := handle.read(_READ_BYTES) + handle.readline():
             continued, *records = (b"\n" + chunk).split(b"\n>")
             bases += continued.translate(_UPPER, b" \t\r\n")

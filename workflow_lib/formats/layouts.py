@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from workflow_lib.formats.columns import CONTIG, NUMBER, WORD, Chunk, Head, read_chunks, word
+from workflow_lib.formats.columns import CONTIG, NUMBER, WORD, Chunk, Head, read_chunks, split_fields, word
 from workflow_lib.formats.rows import BOTH, EITHER, MAX_DEPTH, MINUS, PLUS, Rows
 
 MAX_POSITION = 2**31 - 3
@@ -33,6 +33,10 @@ class Layout:
     rounding: Literal["nearest", "down"] = "nearest"  # what the producer did to the level
     context: int | None = None  # starts with CG at a CpG
     code: int | None = None  # of the modification
+    lone_cytosines: bool = False  # other contexts stand among the merged CpGs, as rows of one base
+
+    def allows(self, span: NDArray[np.float64]) -> NDArray[np.bool_]:
+        return (span == self.span) | (self.lone_cytosines & (span == 1))
 
 
 _BEDGRAPH = Layout("bedgraph", "tnnnnn", span=1, level=3, meth=(4,), unmeth=5)
@@ -57,8 +61,8 @@ LAYOUTS = (
     replace(_BISCUIT, shape="tnnbttt.n", context=5, level=7, depth=8, strand=3),
     replace(_BEDGRAPH, name="biscuit", shape="tnnbtttnnn", context=5, level=7, meth=(8,), unmeth=9, strand=3),
     replace(_BISCUIT, name="biscuit-merged", span=2, merged=True),
-    replace(_BISCUIT, name="biscuit-merged", shape="tnn.nt", span=2, merged=True),
-    replace(_BEDGRAPH, name="biscuit-merged", shape="tnnnnnt", span=2, merged=True),
+    replace(_BISCUIT, name="biscuit-merged", shape="tnn.nt", span=2, merged=True, lone_cytosines=True),
+    replace(_BEDGRAPH, name="biscuit-merged", shape="tnnnnnt", span=2, merged=True, lone_cytosines=True),
     _CELFIE,
     replace(_CELFIE, span=2),
     Layout("methylkit", "ttnsnnn", base=1, chrom=1, pos=2, strand=3, depth=4, level=5),
@@ -78,13 +82,14 @@ def layout_chunks(head: Head, layout: Layout, *, level: bool = False) -> Iterato
     numbers += [layout.pos + 1] * (layout.span is not None) + [layout.level] * (level or not layout.meth)
     kinds = {column: NUMBER for column in numbers if column is not None}
     kinds |= {column: WORD for column in (layout.strand, layout.context, layout.code) if column is not None}
-    return read_chunks(head, kinds | {layout.chrom: CONTIG})
+    for chunk in read_chunks(head, kinds | {layout.chrom: CONTIG}):
+        if chunk.unterminated:
+            _check_last_row(chunk, head, layout)
+        yield chunk
 
 
 def read_rows(head: Head, layout: Layout) -> Iterator[Rows]:
     for chunk in layout_chunks(head, layout):
-        if chunk.unterminated:
-            _check_last_row(chunk, head, layout)
         meth, depth = counts(chunk, layout)
         table = Rows.of("", _positions(chunk, layout), _strands(chunk, layout), meth, depth).table
         wanted, in_cpg = _contexts(chunk, layout)
@@ -117,9 +122,7 @@ def counts(chunk: Chunk, layout: Layout) -> tuple[NDArray[np.float64], NDArray[n
     chunk.refuse(~(level <= layout.full), problem)
     meth = level * depth / layout.full
     if layout.rounding == "down":
-        # The middle of the counts that give this whole percentage, of which there is one up to a depth of 100.
-        lowest, highest = np.ceil(meth), np.minimum(np.ceil((level + 1) * depth / 100) - 1, depth)
-        return np.where(highest < lowest, np.rint(meth), (lowest + highest) // 2), depth
+        return np.where(level == np.rint(level), np.ceil(meth), np.rint(meth)), depth
     return np.rint(meth), depth
 
 
@@ -138,7 +141,7 @@ def _positions(chunk: Chunk, layout: Layout) -> NDArray[np.float64]:
     chunk.refuse(_not_whole(pos, MAX_POSITION), f"has no position in column {layout.pos + 1}. Correct the row.")
     if layout.span is not None:
         problem = f"does not end {layout.span} after its start, as the rows above do. Give one format, a site per row."
-        chunk.refuse(chunk.columns[layout.pos + 1] - pos != layout.span, problem)
+        chunk.refuse(~layout.allows(chunk.columns[layout.pos + 1] - pos), problem)
     return pos - layout.base
 
 
@@ -161,16 +164,16 @@ def _contexts(chunk: Chunk, layout: Layout) -> tuple[NDArray[np.bool_], NDArray[
         code = chunk.columns[layout.code].astype(np.int64)
         in_cpg = np.isin(code, [word(text) for text in ("m", "C", "m,CG,0", "C,CG,0")])
         return in_cpg | np.isin(code >> 16, [word("m,CH") >> 16, word("C,CH") >> 16]), in_cpg
+    if layout.lone_cytosines:
+        return every, chunk.columns[layout.pos + 1] - chunk.columns[layout.pos] == layout.span
     return every, every
 
 
 def _check_last_row(chunk: Chunk, head: Head, layout: Layout) -> None:
     """A row cut inside its last number still has every column, but no longer fits its level."""
-    fields = chunk.text[chunk.offsets[-1] :].translate(
-        bytes.maketrans(head.separators.encode(), b" " * len(head.separators))
-    )
+    fields = split_fields(chunk.text[chunk.offsets[-1] :].decode(errors="replace"), head.separators)
     try:
-        level = np.array([float(fields.split()[layout.level])] if layout.level is not None else [])
+        level = np.array([float(fields[layout.level])] if layout.level is not None else [])
     except ValueError:
         return
     meth, depth = (column[-1:] for column in counts(chunk, layout))

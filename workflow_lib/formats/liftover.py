@@ -15,7 +15,7 @@ from workflow_lib.formats.sites import (
     COLLISION,
     CPG,
     FATES,
-    MAX_STRAY,
+    FEW,
     NOT_CPG,
     UNKNOWN_CONTIG,
     Sites,
@@ -25,14 +25,20 @@ from workflow_lib.formats.sites import (
 
 
 def lift(
-    blocks: Iterable[CpGCounts], chain_path: StrPath | Chain, genome: Genome | None, notes: dict[str, Any]
+    blocks: Iterable[CpGCounts],
+    chain_path: StrPath | Chain,
+    genome: Genome | None,
+    notes: dict[str, Any],
+    *,
+    source: str = "The table of calls",
 ) -> Iterator[CpGCounts]:
     """Move each CpG whose two bases lie in one block and that is a CpG of `genome`, the target, if that is given.
 
     CpGs that land on the same one are all dropped, since nothing says which is the true counterpart.
+    `source` names the calls in messages.
     """
     chain = chain_path if isinstance(chain_path, Chain) else Chain(chain_path)
-    sites, source = Sites(genome, chain), "The liftover's input"
+    sites = Sites(genome, chain)
     tally, contigs = np.zeros(len(FATES), np.int64), {}
     with Spill(3) as spill:
         for block in blocks:
@@ -47,8 +53,8 @@ def lift(
             for target, members in sites.by_target(mapped, fates == CPG):
                 spill.add(str(target), table.compress(members, axis=1))
         sites.check_reach(source, tally, contigs)
-        if tally[NOT_CPG] > MAX_STRAY * (judged := tally[CPG] + tally[NOT_CPG]):
-            raise sites.wrong_build(source, tally[CPG] / judged)
+        if tally[NOT_CPG] > (tally[CPG] + FEW if tally[CPG] else 0):
+            raise sites.wrong_build(source, tally[CPG] / (tally[CPG] + tally[NOT_CPG]))
         for chrom in sorted(spill.runs, key=natural_order):
             table = np.concatenate(list(spill.batches(chrom)), axis=1)
             order = np.argsort(table[0], kind="stable")

@@ -12,7 +12,17 @@ from workflow_lib.formats.chemistry import check_controls
 from workflow_lib.formats.contigs import contig_key, natural_order, spike_in
 from workflow_lib.formats.cpgs import CpGCounts
 from workflow_lib.formats.rows import BOTH, EITHER, MINUS, PLUS, Rows, Spill
-from workflow_lib.formats.sites import CPG, FATES, MAX_STRAY, NOT_CPG, UNKNOWN_CONTIG, Sites, count_fates, note_losses
+from workflow_lib.formats.sites import (
+    CPG,
+    FATES,
+    FEW,
+    MAX_STRAY,
+    NOT_CPG,
+    UNKNOWN_CONTIG,
+    Sites,
+    count_fates,
+    note_losses,
+)
 
 _MIN_PROBES = 20
 _PROBES_PER_BATCH = 200
@@ -51,8 +61,12 @@ class Placement:
         return bool(many and self._probes >= _MIN_PROBES and self._cytosines >= 0.95 * self._probes)
 
     @property
-    def fits(self) -> bool:
+    def fits_well(self) -> bool:
         return self.cpg_share >= 1 - MAX_STRAY or self.all_contexts
+
+    @property
+    def fits(self) -> bool:
+        return self.fits_well or self.tally[NOT_CPG] < min(self.tally[CPG], FEW)
 
     def levels(self) -> dict[str, tuple[float, int]]:
         """Methylation and depth of the controls that the file has."""
@@ -67,6 +81,11 @@ class Placement:
         self.sites.check_reach(self.source, self.tally, self.contigs)
         if self.tally.any() and not self.fits:
             raise self.sites.wrong_build(self.source, self.cpg_share)
+
+    def check_whole(self) -> None:
+        self.check()
+        if not self.tally[CPG]:
+            raise InputError(f"{self.source} has no covered CpG. Check the step that wrote it.")
 
     def write_notes(self, notes: dict[str, Any]) -> None:
         for name, (level, _) in self.levels().items():

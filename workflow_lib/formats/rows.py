@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 PLUS, MINUS, BOTH, EITHER = range(4)
 MAX_DEPTH = 500_000_000  # two counts on two strands must fit 32 bits
 BATCH_ROWS = 1 << 18
-_IN_MEMORY_BYTES = 1 << 26
+_IN_MEMORY_BYTES = 1 << 24
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from workflow_lib.errors import InputError
@@ -17,6 +16,7 @@ FATES = ("cpg", "not_cpg", "unknown_contig", "outside_genome", "unmapped", "ambi
 CPG, NOT_CPG, UNKNOWN_CONTIG, OUTSIDE_GENOME, UNMAPPED, AMBIGUOUS, COLLISION = range(len(FATES))
 # Variants and indels put about 1% of a right file off the CpGs, a shift by one base about half, another build over 90%.
 MAX_STRAY = 0.2
+FEW = 5  # so few losses prove no fault, whatever their share of a tiny file
 
 _COMPLEMENT = np.frombuffer(bytes.maketrans(b"ACGT", b"TGCA"), np.uint8)
 
@@ -82,7 +82,8 @@ class Sites:
                 f"({', '.join(list(self.lengths)[:3])}). Give the genome that the calls were made on, or rename them."
             )
         judged = tally[CPG] + tally[NOT_CPG] + tally[COLLISION]
-        if tally[UNMAPPED] + tally[AMBIGUOUS] > judged + tally[OUTSIDE_GENOME]:
+        mapped = judged + tally[OUTSIDE_GENOME]
+        if tally[UNMAPPED] + tally[AMBIGUOUS] > (mapped + FEW if mapped else 0):
             raise InputError(f"{source}: {against} maps under half of its sites. Give a chain from the calls' build.")
         if tally.any() and not judged:
             remedy = "Give a chain to the genome's build." if self.chain else "Check its `build`."
@@ -95,14 +96,18 @@ class Sites:
                 "The chain must lead from the calls' build to the genome's build: check `build` and the chain."
             )
         return InputError(
-            f"{source}: only {share:.0%} of its sites are CpGs of the genome, so it is on another build. "
+            f"{source}: only {share:.0%} of its sites are CpGs of the genome, so it is probably on another build. "
             "Give its `build` and a chain, or the genome that the calls were made on."
         )
 
     def _target_fates(self, chrom: str, pos: NDArray[np.integer]) -> NDArray[np.uint8]:
         if not self.genome:
             return (pos < 0).astype(np.uint8)
-        return _look_up(self.genome.cpgs(chrom), self.genome.lengths[chrom], np.ascontiguousarray(pos, np.int32))
+        pos, cpgs = pos.astype(np.int32, copy=False), self.genome.cpgs(chrom)
+        fates = np.where(pos < self.genome.lengths[chrom], np.uint8(NOT_CPG), np.uint8(OUTSIDE_GENOME))
+        if len(pos) and len(cpgs := cpgs[slice(*np.searchsorted(cpgs, np.array([pos.min(), pos.max() + 1])))]):
+            fates *= cpgs.take(np.searchsorted(cpgs, pos), mode="clip") != pos
+        return fates
 
     def _target_bases(self, chrom: str, pos: NDArray[np.integer]) -> NDArray[np.uint8]:
         assert self.genome
@@ -131,21 +136,3 @@ def count_fates(fates: NDArray[np.uint8]) -> NDArray[np.int64]:
 def _same_lengths(genome: Genome, lengths: dict[str, int]) -> int:
     """How many bases lie in contigs that the genome has at just that length."""
     return sum(length for name, length in lengths.items() if genome.lengths.get(genome.resolve(name) or "") == length)
-
-
-@njit(cache=True)
-def _look_up(cpgs: NDArray[np.int32], length: int, pos: NDArray[np.int32]) -> NDArray[np.uint8]:
-    """Search outwards from the last hit, which takes a step or two if `pos` is nearly sorted, up or down."""
-    fates, at, size = np.empty(len(pos), np.uint8), 0, len(cpgs)
-    for row in range(len(pos)):
-        wanted, low, high, step = pos[row], at, at + 1, 1
-        while low > 0 and cpgs[low] > wanted:
-            low, high, step = max(low - step, 0), low, step * 4
-        while high < size and cpgs[high] <= wanted:
-            low, high, step = high, min(high + step, size), step * 4
-        while high - low > 1:
-            middle = (low + high) >> 1
-            low, high = (middle, high) if cpgs[middle] <= wanted else (low, middle)
-        at = low
-        fates[row] = CPG if size and cpgs[at] == wanted else NOT_CPG if wanted < length else OUTSIDE_GENOME
-    return fates
