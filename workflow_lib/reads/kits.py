@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from workflow_lib.errors import InputError
+
 
 @dataclass(frozen=True)
 class Kit:
@@ -19,6 +21,13 @@ class Kit:
     inverted: bool = False  # T means methylated
 
 
+# The starts of the adapters that reads 1 and 2 run into.
+ADAPTERS = {
+    "illumina": ("AGATCGGAAGAGC", "AGATCGGAAGAGC"),
+    "nextera": ("CTGTCTCTTATA", "CTGTCTCTTATA"),
+    "bgi": ("AAGTCGGAGGCCA", "AAGTCGGATCGTA"),
+}
+
 KITS = {
     # End repair fills read 2's first bases with unmethylated cytosines.
     "standard": Kit(mask_r2=2),
@@ -32,3 +41,11 @@ KITS = {
     "rrbs": Kit(deduplicate=False, rrbs=True),
     "taps": Kit(inverted=True),
 }
+
+
+def check_kit(kit: Kit, protocol: str) -> None:
+    """Refuse FASTQ reads that this protocol would get wrong."""
+    if kit.inverted and (protocol == "bismark" or kit.direction != "directional"):
+        raise InputError("TAPS reads need `protocol: fast` and a directional library; Bismark has no mode for them.")
+    if protocol == "fast" and kit.direction != "directional":
+        raise InputError(f"the kit is {kit.direction}, which minibwa cannot align. Set `protocol: bismark`.")

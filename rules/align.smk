@@ -1,0 +1,182 @@
+"""From a lane's parts to a sample's deduplicated BAM file, and under the bismark protocol on to MethylDackel."""
+
+from workflow_lib.reads.index import alignment_memory, index_memory
+
+PROTOCOL = config["protocol"]
+INDEX = f"work/index/{PROTOCOL}"
+ALIGNED = f"work/{PROTOCOL}"
+
+
+def genome_bases():
+    return int(1e6 * input_mb(GENOME[:1]))
+
+
+def index_mb(wildcards, attempt):
+    return attempt * (500 + (0 if "index" in config else index_memory(genome_bases(), PROTOCOL) // 10**6))
+
+
+def aligner_mb(wildcards, threads, attempt):
+    needed = alignment_memory(genome_bases(), PROTOCOL, sample_of(wildcards).kit.direction) // 10**6
+    # Doubling a human index's memory would leave few nodes to retry on.
+    return int((needed + 300 * threads) * (1 + attempt) / 2)
+
+
+def aligner_threads(most):
+    """Small jobs run side by side, unless each would hold a large index."""
+    return lambda wildcards, input: most if part_mb(wildcards, input) > 20 or genome_bases() > 1e8 else 1
+
+
+def aligned_sample(wildcards):
+    sample = sample_of(wildcards)
+    return {
+        "parts": [f"{ALIGNED}/{part}.bam" for part in parts_of(sample, SURVIVORS)],
+        "figures": [f"{ALIGNED}/{part}.json" for part in parts_of(sample, SUBSAMPLE)],
+        "lanes": [f"{lane_folder(sample, lane)}.json" for lane in range(len(sample.lanes))],
+    }
+
+
+def merging_threads(wildcards, input):
+    return 4 if input_mb(input.parts) > 100 else 1
+
+
+rule index_genome:
+    input:
+        genome=GENOME,
+    output:
+        link=INDEX,
+    log:
+        f"logs/index_genome/{PROTOCOL}.log",
+    # If memory is short, the run should stop before it reads any sample.
+    priority: 10
+    conda:
+        "../envs/bismark.yaml" if PROTOCOL == "bismark" else "../envs/reads.yaml"
+    threads: lambda wildcards: 8 if genome_bases() > 1e7 and "index" not in config else 1
+    resources:
+        mem_mb=index_mb,
+        runtime=grown(10, 0.2),
+        disk_mb=grown(100, 10),
+    params:
+        protocol=PROTOCOL,
+        prebuilt=config.get("index"),
+    script:
+        "../scripts/index_genome.py"
+
+
+if PROTOCOL == "fast":
+
+    rule align_minibwa:
+        input:
+            unpack(part_source),
+            genome=GENOME,
+            # The index follows from the genome, so building it again is no reason to realign.
+            index=ancient(INDEX),
+        output:
+            bam=temp(f"{ALIGNED}/{{unit}}/{{lane}}-{{part}}.bam"),
+            figures=f"{ALIGNED}/{{unit}}/{{lane}}-{{part}}.json",
+        log:
+            "logs/align_minibwa/{unit}/{lane}-{part}.log",
+        conda:
+            "../envs/reads.yaml"
+        threads: aligner_threads(16)
+        resources:
+            mem_mb=aligner_mb,
+            runtime=grown_by_part(15, 0.03),
+            disk_mb=grown_by_part(100, 9),
+        params:
+            settings=kit_settings(*TRIMMING, "max_insert"),
+            # Only the subsample is called here, for the conversion rate.
+            calling=lambda w: kit_settings("mask_", "inverted")(w)["kit"] if w.part == SUBSAMPLE else {},
+            code=module_digest("reads.align", "reads.binding"),
+        script:
+            "../scripts/align_minibwa.py"
+
+    rule mark_duplicates:
+        input:
+            unpack(aligned_sample),
+        output:
+            bam="work/bam/{unit}.bam",
+            index="work/bam/{unit}.bam.bai",
+            notes="work/bam/{unit}.json",
+        log:
+            "logs/mark_duplicates/{unit}.log",
+        conda:
+            "../envs/reads.yaml"
+        threads: merging_threads
+        resources:
+            mem_mb=grown(1000, 0.05),
+            runtime=grown(10, 0.005),
+            disk_mb=grown(100, 3),
+        params:
+            settings=kit_settings("deduplicate"),
+        script:
+            "../scripts/mark_duplicates.py"
+
+else:
+
+    rule align_bismark:
+        input:
+            reads="work/trimmed/{unit}/{lane}-{part}",
+            genome=GENOME,
+            index=ancient(INDEX),
+        output:
+            bam=temp(f"{ALIGNED}/{{unit}}/{{lane}}-{{part}}.bam"),
+            figures=f"{ALIGNED}/{{unit}}/{{lane}}-{{part}}.json",
+            reports=directory("work/qc/bismark/{unit}/{lane}-{part}"),
+        log:
+            "logs/align_bismark/{unit}/{lane}-{part}.log",
+        conda:
+            "../envs/bismark.yaml"
+        threads: aligner_threads(8)
+        resources:
+            mem_mb=aligner_mb,
+            runtime=grown_by_part(30, 0.17),
+            disk_mb=grown_by_part(100, 10),
+        params:
+            settings=kit_settings("direction", "max_insert"),
+        script:
+            "../scripts/align_bismark.py"
+
+    rule deduplicate_bismark:
+        input:
+            unpack(aligned_sample),
+        output:
+            bam="work/bam/{unit}.bam",
+            index="work/bam/{unit}.bam.bai",
+            notes="work/bam/{unit}.json",
+            reports=directory("work/qc/deduplication/{unit}"),
+        log:
+            "logs/deduplicate_bismark/{unit}.log",
+        conda:
+            "../envs/bismark.yaml"
+        threads: merging_threads
+        resources:
+            # The position of every fragment is held in memory.
+            mem_mb=grown(2500, 0.8),
+            runtime=grown(10, 0.015),
+            disk_mb=grown(100, 4),
+        params:
+            settings=kit_settings("deduplicate"),
+        script:
+            "../scripts/deduplicate_bismark.py"
+
+    rule methyldackel_extract:
+        input:
+            bam="work/bam/{unit}.bam",
+            index="work/bam/{unit}.bam.bai",
+            genome=GENOME,
+        output:
+            bedgraph=temp("work/methyldackel/{unit}_CpG.bedGraph"),
+        log:
+            "logs/methyldackel_extract/{unit}.log",
+        conda:
+            "../envs/methyldackel.yaml"
+        threads: lambda wildcards, input: 4 if input_mb([input.bam]) > 100 else 1
+        resources:
+            mem_mb=grown(1000),
+            runtime=grown(10, 0.003),
+            disk_mb=grown(100, 0.5),
+        params:
+            settings=kit_settings("mask_", "direction"),
+            filters=config["calling"],
+        script:
+            "../scripts/methyldackel_extract.py"

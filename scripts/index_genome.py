@@ -1,0 +1,10 @@
+from pathlib import Path
+
+from workflow_lib import logs
+from workflow_lib.formats.genome import Genome
+from workflow_lib.reads.index import open_index
+
+with logs.capture(snakemake.log[0]):
+    genome = Genome(Path(snakemake.input.genome[0]).parent)
+    index = open_index(genome, snakemake.params.protocol, snakemake.params.prebuilt, snakemake.threads)
+    Path(snakemake.output.link).symlink_to(index)

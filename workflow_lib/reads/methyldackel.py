@@ -1,0 +1,46 @@
+"""CpG counts and M-bias plots from Bismark's alignments."""
+
+from pathlib import Path
+
+from workflow_lib.files import StrPath, atomic
+from workflow_lib.reads.kits import Kit
+from workflow_lib.reads.programs import run
+
+
+def extract(
+    bam: StrPath, fasta: StrPath, kit: Kit, paired: bool, bedgraph: StrPath, filters: dict[str, int], threads: int
+) -> None:
+    """`bedgraph` ends in _CpG.bedGraph, which is MethylDackel's choice."""
+    with atomic(bedgraph) as partial:
+        prefix = str(partial).removesuffix("_CpG.bedGraph")
+        options = [*_options(filters, threads), *_masks(kit, paired)]
+        run(["MethylDackel", "extract", "--mergeContext", *options, "-o", prefix, fasta, bam])
+        # MethylDackel does not check its writes, so a full disk would leave a short file behind.
+        with Path(f"{prefix}.room").open("wb") as room:
+            room.write(bytes(1 << 20))
+
+
+def plot_mbias(bam: StrPath, fasta: StrPath, folder: StrPath, filters: dict[str, int], threads: int) -> None:
+    """An SVG file for each strand, and their table."""
+    with atomic(folder) as partial:
+        partial.mkdir()
+        table = run(["MethylDackel", "mbias", "--txt", *_options(filters, threads), fasta, bam, partial / "mbias"])
+        (partial / "mbias.tsv").write_text(table)
+
+
+def _options(filters: dict[str, int], threads: int) -> list[str]:
+    return ["-q", str(filters["min_mapq"]), "-p", str(filters["min_base_quality"]), "-@", str(threads)]
+
+
+def _masks(kit: Kit, paired: bool) -> list[str]:
+    """MethylDackel counts from the left and the right of a read as it lies on the plus strand."""
+    one, two = kit.mask_r1, kit.mask_r2
+    # Bismark swaps the mates' flags in pairs from the complementary strands, which then pass for the original ones.
+    if paired and kit.direction == "pbat":
+        one, two = two, one
+    elif paired and kit.direction == "non_directional":
+        one = two = max(one, two)
+    if not (one or two):
+        return []
+    forward, reverse = f"{one},0,0,{two}", f"0,{one},{two},0"
+    return ["--nOT", forward, "--nOB", reverse, "--nCTOT", reverse, "--nCTOB", forward]

@@ -1,0 +1,137 @@
+"""The sieve: which reads may come from a marker. It only chooses what to align, and never places a read."""
+
+import logging
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workflow_lib.errors import InputError
+from workflow_lib.files import StrPath, atomic
+from workflow_lib.formats.genome import Genome
+from workflow_lib.reads import seeds
+from workflow_lib.reads.fastq_blocks import Block
+from workflow_lib.reads.seeds import CODES, NEAR_IDENTICAL, REACH, RELATED, SEED, UNKNOWN, SeedTable
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+log = logging.getLogger(__name__)
+
+MAX_PADDED_BASES = 50_000_000
+NEAR = 80  # padding for a read that only just touches a marker
+FAR = 400  # padding for a mate, which has to vouch for a read inside a repeat
+LEAK = 0.003  # the share of the genome that repeats inside markers may let through
+_FEW_COPIES = 12  # always affordable
+_MANY_COPIES, _MANY_IN_MARKERS = 2000, 64  # never affordable, so not counted further
+_COMPARISONS_PER_ALIGNMENT = 30
+_GAP = np.zeros(SEED, np.uint8)
+_BLOCK_BASES = 1 << 22
+# For reads 1 and 2: whether the read itself is the converted strand, or its reverse complement, or either.
+_COMPLEMENTS = {
+    "directional": ([False], [True]),
+    "pbat": ([True], [False]),
+    "non_directional": ([False, True], [False, True]),
+}
+
+
+def build_sieve(genome: Genome, regions: "pd.DataFrame") -> SeedTable:
+    """Weigh each seed of the markers by its copies in the whole genome.
+
+    A seed with no related copy passes any related read. One with copies passes only near-identical reads, and the
+    aligner sorts those out. The seeds with the most copies are left out, and the markers' flanks stand in for them.
+    """
+    bases, inside = _padded_markers(genome, regions)
+    text = np.concatenate([CODES[0][bases], CODES[1][bases[::-1]]])
+    inside = np.concatenate([inside, inside[::-1]])
+    positions = np.flatnonzero(_window_sums(text == UNKNOWN, 0, SEED) == 0).astype(np.int32)
+    text[text == UNKNOWN] += 1
+    cost, needs = _weigh_seeds(genome, text, positions)
+
+    wanted = _window_sums(inside, NEAR, NEAR) > 0
+    costs = np.sort(cost[wanted & np.isfinite(cost)])
+    affordable = np.searchsorted(np.cumsum(costs, dtype=float), LEAK * 2 * sum(genome.lengths.values()))
+    usable = (cost <= _FEW_COPIES) | (cost < (costs[affordable] if affordable < len(costs) else np.inf))
+    blind = inside & (_window_sums(usable, NEAR // 2, NEAR // 2) < NEAR // 2)
+    chosen = np.flatnonzero(usable & (wanted | (_window_sums(blind, FAR, FAR) > 0))).astype(np.int32)
+    log.info(
+        f"{len(chosen):,} seeds. {blind.sum() / max(inside.sum(), 1):.2%} of the markers' bases lie in repeats "
+        "with too many copies, where a read passes only with its mate."
+    )
+    return seeds.make_table(text, chosen, needs[chosen])
+
+
+def sieve_reads(sieve: SeedTable, blocks: Sequence[Block], direction: str, mate: int) -> NDArray[np.bool_]:
+    """Which reads of `blocks[mate]` pass."""
+    block = blocks[mate]
+    passed = np.zeros(len(block), bool)
+    # A read without a mate has no second chance, so it gets twice the seeds.
+    stride = 2 * len(blocks)
+    for complement in _COMPLEMENTS[direction][mate]:
+        seeds.mark_reads(sieve, block.text, block.lines, complement, stride, passed)
+    return passed
+
+
+def write_sieve(path: StrPath, sieve: SeedTable) -> None:
+    with atomic(path) as partial, partial.open("wb") as handle:
+        np.savez(handle, **sieve._asdict())
+
+
+def read_sieve(path: StrPath) -> SeedTable:
+    with np.load(path) as arrays:
+        return SeedTable(**arrays)
+
+
+def _padded_markers(genome: Genome, regions: "pd.DataFrame") -> tuple[NDArray[np.uint8], NDArray[np.bool_]]:
+    """The merged regions' bases, with gaps between them, and which are inside a marker."""
+    from workflow_lib.reads.bam.regions import Regions
+
+    located = Regions(regions, genome)
+    bases, inside, total = [_GAP], [_GAP.astype(bool)], 0
+    for chrom, (_, starts, _) in located.intervals.items():
+        reach = located.reach[chrom]
+        for group in np.split(np.arange(len(starts)), np.flatnonzero(starts[1:] > reach[:-1] + 2 * FAR) + 1):
+            first = max(starts[group[0]] - FAR, 0)
+            span = genome.sequence(chrom, first, reach[group[-1]] + FAR)
+            if (total := total + len(span)) > MAX_PADDED_BASES:
+                raise InputError(
+                    f"the padded markers cover over {MAX_PADDED_BASES / 1e6:.0f} Mb, so a sieve would save little. "
+                    "Set `scope: genome`, or use fewer markers."
+                )
+            at = first + np.arange(len(span))
+            bases += [span, _GAP]
+            inside += [located.overlap(chrom, at, at + 1), inside[0]]
+    return np.concatenate(bases), np.concatenate(inside)
+
+
+def _weigh_seeds(genome: Genome, text: NDArray[np.uint8], positions: NDArray[np.int32]) -> tuple[NDArray, NDArray]:
+    """By position in `text`: the needless work that its seed causes, in aligned bases, and the likeness it needs."""
+    table = seeds.make_table(text, positions, np.zeros(len(positions), np.uint8))
+    _, repeats = np.unique(table.hashes, return_counts=True)
+    positions = table.positions[np.repeat(repeats <= _MANY_IN_MARKERS, repeats)]
+    table = seeds.make_table(text, positions, np.zeros(len(positions), np.uint8))
+    copies = np.zeros((len(positions), 3), np.int16)
+    margin = REACH + SEED
+    for chrom, length in genome.lengths.items():
+        for start in range(0, length, _BLOCK_BASES):
+            bases = genome.sequence(chrom, start - margin, start + _BLOCK_BASES + margin).tobytes()
+            first = min(start, margin)
+            last = min(first + _BLOCK_BASES, len(bases))
+            forward, reverse = (np.frombuffer(bytearray(bases).translate(bytes(codes)), np.uint8) for codes in CODES)
+            seeds.count_copies(table, forward, first, last, copies, _MANY_COPIES)
+            seeds.count_copies(table, reverse[::-1].copy(), len(bases) - last, len(bases) - first, copies, _MANY_COPIES)
+
+    # One copy of each seed is the marker itself.
+    found = copies.sum(axis=1, dtype=np.int16)
+    cost, needs = np.full(len(text), np.inf, np.float32), np.zeros(len(text), np.uint8)
+    work = copies[:, NEAR_IDENTICAL] - 1 + (found - 1) / np.float32(_COMPARISONS_PER_ALIGNMENT)
+    cost[table.positions] = np.where(found < _MANY_COPIES, work.clip(0), np.inf)
+    needs[table.positions] = np.where(copies[:, RELATED] + copies[:, NEAR_IDENTICAL] > 1, NEAR_IDENTICAL, RELATED)
+    return cost, needs
+
+
+def _window_sums(flags: NDArray[np.bool_], before: int, after: int) -> NDArray[np.int32]:
+    """For each position, how many flags are set from `before` it up to but excluding `after` it."""
+    sums = np.cumsum(np.pad(flags, (before + 1, after - 1)), dtype=np.int32)
+    return sums[before + after :] - sums[: len(flags)]
