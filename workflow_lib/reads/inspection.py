@@ -17,6 +17,7 @@ MIN_BASES = 200  # fewer say nothing about the chemistry
 MAX_UNCONVERTED = 0.5  # of cytosines outside CpGs; poor conversion below this is for the verdict to judge
 MAX_MISMATCHES = 0.25  # unrelated sequence has 0.75
 MIN_INVERTED_SIGNAL = 0.02  # how much more often CpGs read as T than other cytosines
+MAX_NATIVE_ERRORS = 0.15  # cytosines that read as T in unconverted long reads
 MAX_WRONG_STRAND = 0.02
 MIN_DIRECTIONAL = 0.9
 _ORDINARY_ALIGNERS = re.compile(
@@ -84,7 +85,8 @@ def survey(path: StrPath, genome: Genome, kit: Kit, min_mapq: int) -> tuple[Alig
             f"{path}: {sample.mismatches / sample.compared:.0%} of the reads' bases differ from the genome, so they "
             "were aligned to another build or sequence. Set `genome` to the FASTA that the aligner used."
         )
-    if sample.modification_tags:
+    # The tags describe the bases that still read as C, which in a converted library is half the story.
+    if sample.modification_tags and (sample.cytosines[:, 1] <= MAX_NATIVE_ERRORS * sample.cytosines.sum(axis=1)).all():
         return Alignments(source, chroms, "modification tags", None, False, False, tuple(warnings)), sample.removed
 
     aligner = _ordinary_aligner(source) if sample.reads and not sample.strand_tags else None
@@ -142,10 +144,10 @@ def check_chemistry(
         raise InputError(f"{found}: the chemistry is inverted, as in TAPS and 5-Base. Set `kit: taps`.")
     judged = not kit.inverted or (nuclear and cpg_kept + cpg_converted >= MIN_BASES)
     if judged and not bisulfite and not inverted:
-        origin = f"It comes from {aligner}, which is not a bisulfite aligner" if aligner else "Its aligner may not be"
+        origin = f" It was aligned by {aligner}, which is not a bisulfite aligner." if aligner else ""
         raise InputError(
-            f"{found}: the library is unconverted, and has no MM/ML tags for 5mC. "
-            f"{origin}{'' if aligner else ' a bisulfite aligner'}. Give a converted library's FASTQ or alignments."
+            f"{found}: the reads are unconverted, and have no MM/ML tags for 5mC that fit them.{origin} "
+            "Give a converted library's FASTQ or alignments, or long reads with their tags."
         )
 
 

@@ -13,6 +13,7 @@ from workflow_lib.reads.bam.source import damaged
 Bytes = NDArray[np.uint8]
 Reads = NDArray[np.void]
 
+MAX_RECORD_BYTES = 1 << 27
 PAIRED, PROPER, UNMAPPED, MATE_UNMAPPED, REVERSE = 0x1, 0x2, 0x4, 0x8, 0x10
 READ2, SECONDARY, FAILED, DUPLICATE, SUPPLEMENTARY = 0x80, 0x100, 0x200, 0x400, 0x800
 # The strand whose cytosines a read reports. AMBIGUOUS is the aligner's own admission.
@@ -42,9 +43,9 @@ def batches(path: Path, pieces: Iterable[bytes]) -> Iterator[tuple[Bytes, Reads]
         data = np.concatenate([rest, np.frombuffer(piece, np.uint8)])
         reads = np.empty(len(data) // 36, READ)
         count, used = _scan(data, reads)
-        if used < 0:
-            raise damaged(path, "a record's lengths do not add up")
         rest = data[used:]
+        if used < 0 or len(rest) > MAX_RECORD_BYTES:
+            raise damaged(path, f"a record's lengths do not add up, or exceed {MAX_RECORD_BYTES:,} bytes")
         if count:
             yield data, reads[:count]
     if len(rest):
@@ -155,7 +156,8 @@ def _read_tags(data: Bytes, at: int, stop: int, read: np.void) -> bool:
             read["mm"] = value
         elif kind == ord("Z") or kind == ord("A"):
             letter = data[value]
-            if tag == _XG or (tag == _XB and kind == ord("A")):  # Bismark and DRAGEN; gemBS
+            # Bismark and DRAGEN write CT or GA, where BS-Seeker2 has a longer XG of its own; gemBS writes XB.
+            if (tag == _XG and at == value + 3) or (tag == _XB and kind == ord("A")):
                 top, bottom = ord("C"), ord("G")
             elif tag == _YD:  # bwa-meth and BISCUIT
                 top, bottom = ord("f"), ord("r")
