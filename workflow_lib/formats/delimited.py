@@ -111,7 +111,7 @@ class Table:
     def _rows(self) -> Lines:
         delimiter, gaps = self._delimiter, self._width - 1
         regular = not self._spare and delimiter != " "
-        blank = f' \t\xa0"{delimiter}'
+        blank = f" \t\xa0{delimiter}"
         for number, line in self._lines:
             if not line.strip(blank) or (line[0] == "#" and (line[1:2] in " #" or delimiter not in line)):
                 continue
@@ -119,8 +119,8 @@ class Table:
                 return
             if regular and '"' not in line and line.count(delimiter) == gaps:
                 yield number, line.replace(delimiter, _SEPARATOR)
-            else:
-                yield number, _SEPARATOR.join(self._fit(number, self._split(line, self._lines)))
+            elif any(cells := self._split(line, self._lines)):
+                yield number, _SEPARATOR.join(self._fit(number, cells))
         if any(line.startswith(GEO_BEGIN) for line in self.preamble):
             raise InputError(f"{self.path} is truncated: it ends before {GEO_END}. Download it again.")
 
