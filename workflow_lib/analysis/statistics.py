@@ -18,6 +18,14 @@ GENOMES_PER_NG = 1000 / 3.3  # a haploid human genome weighs 3.3 pg
 SIGNIFICANT = 0.05
 # What an optimiser leaves of an absent type can differ systematically between groups, and means nothing.
 _DECIMALS = 6
+OPTIONAL_TABLES = (
+    "genome_equivalents",
+    "genome_equivalent_tests",
+    "survival_tests",
+    "unknowns",
+    "not_tested",
+    "left_out",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,14 +82,7 @@ def analyse(results: Results, sheet: pd.DataFrame | None, settings: StudySetting
 def write_findings(folder: StrPath, findings: Findings) -> None:
     """Write group_tests.tsv and the other tables that apply. Those that no longer do are removed, being stale."""
     write_table(Path(folder, "group_tests.tsv"), findings.group_tests)
-    for name in (
-        "genome_equivalents",
-        "genome_equivalent_tests",
-        "survival_tests",
-        "unknowns",
-        "not_tested",
-        "left_out",
-    ):
+    for name in OPTIONAL_TABLES:
         path, table = Path(folder, f"{name}.tsv"), getattr(findings, name)
         if table.empty:
             path.unlink(missing_ok=True)

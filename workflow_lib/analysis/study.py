@@ -68,7 +68,7 @@ class Study:
 
 
 def check_study(sheet: pd.DataFrame, settings: StudySettings) -> list[str]:
-    """Everything in the sheet or the settings that would stop the statistics."""
+    """Everything in the sheet or the settings that would stop the statistics. The caller adds the file's name."""
     columns = _settle(sheet, settings)
     problems = list(_column_problems(sheet, columns))
     return problems or list(_value_problems(sheet, columns))
@@ -155,7 +155,7 @@ def _value_problems(sheet: pd.DataFrame, columns: StudySettings) -> Iterator[str
             try:
                 negative = _numbers(values) < 0
             except InputError as error:
-                yield str(error)
+                yield str(error).removeprefix(", ")
             else:
                 if column in (columns.time, columns.concentration):
                     yield from _bad_cells(sheet, values[negative], "Write a number of 0 or more.")
@@ -163,9 +163,9 @@ def _value_problems(sheet: pd.DataFrame, columns: StudySettings) -> Iterator[str
 
 def _bad_cells(sheet: pd.DataFrame, cells: pd.Series, advice: str) -> Iterator[str]:
     for line, value in cells.head(_CELLS_NAMED).items():
-        yield f"the sheet, line {line}: sample '{sheet['sample'][line]}' has {cells.name} '{value}'. {advice}"
+        yield f"line {line}: sample '{sheet['sample'][line]}' has {cells.name} '{value}'. {advice}"
     if len(cells) > _CELLS_NAMED:
-        yield f"the sheet has {len(cells) - _CELLS_NAMED:,} more such values of {cells.name}."
+        yield f"{len(cells) - _CELLS_NAMED:,} more lines have such a value of {cells.name}."
 
 
 def _level_problems(values: pd.Series, column: str, columns: StudySettings) -> Iterator[str]:
@@ -176,7 +176,7 @@ def _level_problems(values: pd.Series, column: str, columns: StudySettings) -> I
     for line, level in levels.items():
         first = spelling.setdefault(level.casefold(), level)
         if first != level and len(level) > 3:  # genotypes such as AA and Aa do differ by case alone
-            yield f"the sheet, line {line}: {column} is '{level}' here but '{first}' above. Spell them alike."
+            yield f"line {line}: {column} is '{level}' here but '{first}' above. Spell them alike."
     if column == columns.group and columns.baseline and not _named_level(levels.to_list(), columns.baseline):
         advice = suggest(columns.baseline, levels)
         yield f"statistics: no sample's {column} is the baseline '{columns.baseline}'. {advice}"
@@ -188,7 +188,7 @@ def _present(cells: pd.Series) -> pd.Series:
 
 
 def _numbers(values: pd.Series) -> pd.Series:
-    return pd.Series(as_numbers("the sheet", values), values.index)
+    return pd.Series(as_numbers("", values), values.index)
 
 
 def _look_numeric(values: pd.Series) -> pd.Series:

@@ -1,0 +1,151 @@
+"""A figure that is drawn once, saved as PNG and PDF, and put in the page as SVG with values to show on hover."""
+
+import io
+import logging
+import warnings
+from collections.abc import Container, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from math import ceil
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib import font_manager, style
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+from numpy.typing import ArrayLike
+
+from workflow_lib.files import atomic
+from workflow_lib.report.packing import pack
+
+WIDTH, DPI = 10.0, 200  # inches, and dots per inch
+MAX_VECTOR_POINTS = 2000  # more are drawn as an image, which keeps the page and the PDF quick
+INK, FAINT = "#222222", "#DDDDDD"
+_CJK_FONTS = ("Noto Sans CJK JP", "Hiragino Sans GB", "Microsoft YaHei", "Arial Unicode MS")
+_STYLE = {
+    "font.size": 9,
+    "axes.titlesize": 9.5,
+    "figure.labelsize": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#777777",
+    "axes.titley": 1.0,  # a fixed place spares a slow search for it
+    "legend.frameon": False,
+    "text.parse_math": False,  # a $ in a name is a $
+    "pdf.fonttype": 42,  # journals refuse Type 3 fonts
+    "svg.fonttype": "none",
+    "svg.hashsalt": "cytosift",  # the same bytes on every run
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Hover:
+    """Values by label at points, or in boxes of `size` (width, height) around them. A label ending in % is a share."""
+
+    axes: Axes
+    x: ArrayLike
+    y: ArrayLike
+    values: Mapping[str, Any]
+    size: tuple[ArrayLike, ArrayLike] | None = None
+
+
+@dataclass(eq=False)
+class Plot:
+    name: str  # of its files
+    title: str
+    caption: str
+    figure: Figure
+    hovers: list[Hover] = field(default_factory=list)
+
+
+@contextmanager
+def house_style() -> Iterator[None]:
+    """Matplotlib's defaults and ours, whatever the user's own settings are."""
+    installed = {font.name for font in font_manager.fontManager.ttflist}
+    fonts = {"font.family": ["DejaVu Sans", *(name for name in _CJK_FONTS if name in installed)]}
+    logging.getLogger("fontTools").setLevel(logging.ERROR)
+    with style.context(["default", _STYLE | fonts]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the page still shows it, in the browser's fonts
+        yield
+
+
+def single(height: float, width: float = WIDTH) -> tuple[Figure, Axes]:
+    figure = Figure((width, height), layout="constrained")
+    return figure, figure.subplots()
+
+
+def panels(n: int, height: float, most_columns: int = 4, margin: float = 0.4) -> tuple[Figure, list[Axes]]:
+    """A grid of `n` axes, each about `height` inches tall."""
+    rows = ceil(n / most_columns)
+    columns = ceil(n / rows)
+    width = min(WIDTH, 2 + columns * (WIDTH - 1) / most_columns)
+    figure = Figure((width, rows * height + margin), layout="constrained")
+    return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(n)]
+
+
+def percent_axis(axis: Any, ticks: int = 4) -> None:
+    axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10]))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{round(100 * value, 6):g}%"))
+
+
+def dots(axes: Axes, x: ArrayLike, y: ArrayLike, colour: Any, panels_alike: int = 1) -> None:
+    n = np.size(x)
+    size, alpha = (20, 0.9) if n <= 40 else (10, 0.7) if n <= 400 else (4, 0.5)
+    axes.scatter(x, y, size, color=colour, alpha=alpha, lw=0, rasterized=n * panels_alike > MAX_VECTOR_POINTS)
+
+
+def publish(plot: Plot, folder: Path) -> dict[str, Any]:
+    """Save the plot's files, and return what the page needs of it."""
+    figure = plot.figure
+    if engine := figure.get_layout_engine():
+        engine.execute(figure)
+    figure.set_layout_engine(None)  # or each format would lay it out again
+    with atomic(folder / f"{plot.name}.png") as partial:
+        figure.savefig(partial, dpi=DPI, metadata={"Source": _signature(plot.name)}, pil_kwargs={"compress_level": 3})
+    with atomic(folder / f"{plot.name}.pdf") as partial:
+        figure.savefig(partial, dpi=DPI, metadata={"CreationDate": None})
+    text = io.StringIO()
+    figure.savefig(text, format="svg", dpi=150, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+    svg = text.getvalue()
+    return {
+        "name": plot.name,
+        "title": plot.title,
+        "caption": plot.caption,
+        "width": f"{100 * figure.get_figwidth() / WIDTH:.0f}%",
+        "svg": svg[svg.index("<svg") :],
+        "hovers": [_packed(hover, figure) for hover in plot.hovers],
+    }
+
+
+def remove_stale(folder: Path, keep: Container[str]) -> None:
+    """Remove an earlier run's other figures, but nothing that the user put there or renamed."""
+    for path in folder.glob("*.png"):
+        if (
+            path.stem not in keep
+            and path.is_file()
+            and f"Source\0{_signature(path.stem)}".encode() in path.read_bytes()
+        ):
+            path.unlink()
+            path.with_suffix(".pdf").unlink(missing_ok=True)
+
+
+def _signature(name: str) -> str:
+    return f"cytosift's figure '{name}'"
+
+
+def _packed(hover: Hover, figure: Figure) -> dict[str, Any]:
+    """Positions become fractions of the figure, from its top left."""
+    x, y = np.broadcast_arrays(np.asarray(hover.x, float), np.asarray(hover.y, float))
+    to_figure = hover.axes.transData + figure.transFigure.inverted()
+    centre = to_figure.transform(np.column_stack([x.ravel(), y.ravel()]))
+    layer: dict[str, Any] = {"x": pack(centre[:, 0]), "y": pack(1 - centre[:, 1])}
+    if hover.size:
+        unit = abs(np.diff(to_figure.transform([(0, 0), (1, 1)]), axis=0))[0]
+        layer |= {"width": _column(hover.size[0] * unit[0], x), "height": _column(hover.size[1] * unit[1], x)}
+    return layer | {"values": [(label, _column(values, x)) for label, values in hover.values.items()]}
+
+
+def _column(values: ArrayLike, like: np.ndarray) -> dict[str, Any]:
+    return pack(values if np.size(values) == 1 else np.broadcast_to(values, like.shape))

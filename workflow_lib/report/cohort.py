@@ -1,0 +1,74 @@
+"""The results as the report shows them: one order for samples and cell types, and one colour for each type."""
+
+from dataclasses import dataclass
+from itertools import cycle
+
+import pandas as pd
+
+from workflow_lib.analysis.results import Results
+from workflow_lib.analysis.statistics import Findings, by_sample
+from workflow_lib.analysis.unknowns import is_unknown
+
+# Paul Tol's muted scheme, whose nine hues stay distinct under colour blindness, then darker and paler shades of them.
+# No 40 colours are distinct, so a type's name always stands beside its colour.
+HUES = ("#332288", "#88CCEE", "#CC6677", "#DDCC77", "#117733", "#AA4499", "#44AA99", "#882255", "#999933")
+DARKER = ("#1C1450", "#3F86AD", "#8F3443", "#9C8730", "#083F1B", "#66265B", "#23665B", "#4D1130", "#5C5C1C")
+PALER = ("#8578C9", "#B9E0F5", "#E6ABB5", "#EBDFA6", "#6FB587", "#D197C8", "#99D3C9", "#C2759B", "#C6C680")
+GREYS = ("#8A8A8A", "#4D4D4D", "#B5B5B5")  # unknowns
+NO_GROUP = "no group"
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort:
+    results: Results
+    findings: Findings
+    methods: list[str]  # the headline first
+    estimates: pd.DataFrame  # samples x (method, cell_type), named sums included
+    shares: pd.DataFrame  # the headline's samples x cell types: the largest type first, unknowns last
+    qc: pd.DataFrame  # by sample, in the same order
+    groups: pd.Series | None  # by sample, in the same order
+    colours: dict[str, str]
+
+    @property
+    def headline(self) -> str:
+        return self.methods[0]
+
+    @property
+    def trusted(self) -> pd.DataFrame:
+        """`shares` of the samples that did not fail."""
+        return self.shares[self.qc["verdict"] != "fail"].dropna(how="all")
+
+    @property
+    def sums(self) -> list[str]:
+        return [] if self.results.grouped is None else list(self.results.grouped["cell_type"].unique())
+
+    def headline_column(self, column: str) -> pd.DataFrame:
+        """Samples x cell types and sums: `lower` or `upper`."""
+        table = pd.concat([self.results.proportions, self.results.grouped])
+        return by_sample(table[table["method"] == self.headline], column)[self.headline].reindex(self.shares.index)
+
+    @property
+    def detection_limits(self) -> pd.DataFrame:
+        """Samples x cell types; no columns if no method gave them."""
+        limits = self.results.detection_limits
+        if limits is None:
+            return pd.DataFrame(index=self.shares.index)
+        return limits.pivot(index="sample", columns="cell_type", values="detection_limit").reindex(self.shares.index)
+
+
+def arrange(results: Results, findings: Findings) -> Cohort:
+    qc, groups = results.qc.set_index("sample"), None
+    if column := findings.study.columns.group:
+        groups = findings.study.table[column].reindex(qc.index).sort_values(kind="stable").astype(object)
+        groups, qc = groups.fillna(NO_GROUP), qc.loc[groups.index]
+    methods = list(results.proportions["method"].unique())
+    estimates = by_sample(pd.concat([results.proportions, results.grouped]), "proportion").reindex(qc.index)
+    types = results.proportions["cell_type"][results.proportions["method"] == methods[0]].unique()
+    shares = estimates[methods[0]][types]
+    # Squares favour a type that is large in a few samples, such as a tumour, over an even trace in all.
+    size = (shares[qc["verdict"] != "fail"] ** 2).mean().fillna(0)
+    order = sorted(types, key=lambda name: (is_unknown(name), 0 if is_unknown(name) else -size[name]))
+    names = list(dict.fromkeys([*order, *estimates.columns.unique("cell_type"), *results.atlas.cell_types]))
+    colours = dict(zip((name for name in names if not is_unknown(name)), cycle(HUES + DARKER + PALER)))
+    colours |= dict(zip(filter(is_unknown, names), cycle(GREYS)))
+    return Cohort(results, findings, methods, estimates, shares[order], qc, groups, colours)

@@ -1,0 +1,140 @@
+"""What was found, in sentences."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from workflow_lib.analysis.comparisons import Contrast, contrasts
+from workflow_lib.analysis.statistics import SIGNIFICANT
+from workflow_lib.analysis.unknowns import is_unknown
+from workflow_lib.report.cohort import Cohort
+from workflow_lib.report.wording import count, number, p_value, percent, series
+
+LISTED = 3  # findings under one heading
+LARGE_UNKNOWN = 0.1
+
+
+@dataclass(frozen=True)
+class Statement:
+    cell_type: str  # the subject of `text`
+    text: str
+    evidence: str
+
+
+@dataclass(frozen=True)
+class Topic:
+    heading: str
+    statements: list[Statement] = field(default_factory=list)
+    remark: str = ""
+    p: float = 1.0
+
+
+def topics(cohort: Cohort) -> list[Topic]:
+    """A topic per comparison, the strongest first."""
+    tests = cohort.findings.group_tests
+    made = set(tests["contrast"][tests["method"] == cohort.headline])
+    found = [_comparison(cohort, contrast) for contrast in contrasts(cohort.findings.study) if contrast.name in made]
+    return sorted([*found, *_survival(cohort)], key=lambda topic: topic.p)
+
+
+def largest_shares(cohort: Cohort) -> list[tuple[str, str]]:
+    means = cohort.trusted.mean().dropna().nlargest(5)
+    return [(name, percent(share)) for name, share in means.items() if share > 0]
+
+
+def cautions(cohort: Cohort) -> Iterator[str]:
+    unknown = cohort.trusted[[name for name in cohort.shares if is_unknown(name)]].sum(axis=1).mean()
+    if unknown >= LARGE_UNKNOWN:
+        yield f"On average {unknown:.0%} of the DNA is unknown: {cohort.headline} gave it to no type in the atlas."
+    unknowns = cohort.findings.unknowns
+    for (method, name), rows in unknowns[unknowns["is_blend"].astype(bool)].groupby(["method", "unknown"], sort=False):
+        yield (
+            f"{method}'s {name} is mostly a blend of known types, led by {blend(rows)}. "
+            f"It takes signal from them, so {method} may put them too low."
+        )
+    tests = cohort.findings.group_tests
+    if (tests["q"][tests["method"] == cohort.headline] < SIGNIFICANT).sum() > 1:
+        yield "Shares add up to 100%, so when one type rises the others fall. " + (
+            "The genome equivalents under Groups show which changed in amount."
+            if len(cohort.findings.genome_equivalent_tests)
+            else "For cell-free DNA, a concentration column (ng/mL) in the sheet would show which changed in amount."
+        )
+
+
+def blend(rows: pd.DataFrame) -> str:
+    parts = rows[rows["blend_weight"] >= 0.005].nlargest(3, "blend_weight")
+    return series(f"{row.cell_type} ({row.blend_weight:.0%})" for row in parts.itertuples())
+
+
+def _comparison(cohort: Cohort, contrast: Contrast) -> Topic:
+    tests = cohort.findings.group_tests
+    tests = tests[tests["contrast"] == contrast.name]
+    own = tests[tests["method"] == cohort.headline]
+    own = own.loc[own["effect"].abs().sort_values(ascending=False).index].sort_values("p", kind="stable")
+    hits, best = own[own["q"] < SIGNIFICANT], own.iloc[0]
+    if hits.empty:
+        remark = f"No clear difference. The nearest is {best['cell_type']} ({_p_and_q(best['p'], best['q'])})."
+        return Topic(contrast.name, remark=remark)
+    statements = [_difference(cohort, contrast, test, tests) for test in hits.head(LISTED).itertuples()]
+    return Topic(contrast.name, statements, _more(hits["cell_type"]), best["p"])
+
+
+def _difference(cohort: Cohort, contrast: Contrast, test: Any, tests: pd.DataFrame) -> Statement:
+    points = [number(100 * value) for value in (test.effect, test.lower, test.upper)]
+    evidence = f"{points[0]} percentage points (95% interval {points[1]} to {points[2]}), {_p_and_q(test.p, test.q)}."
+    if contrast.level is None:
+        text = f"{'rises' if test.effect > 0 else 'falls'} with {contrast.column}."
+        evidence = f"Per unit, {evidence}"
+    else:
+        text = f"is {'higher' if test.effect > 0 else 'lower'} in {contrast.level} than in {contrast.baseline}"
+        columns = cohort.findings.study.columns
+        if columns.covariates:  # plain means may even point the other way
+            text += f", after allowing for {series(columns.covariates)}."
+        elif columns.subject:
+            text += "."
+        else:
+            means = cohort.findings.outcomes[cohort.headline, test.cell_type].groupby(contrast.x).mean()
+            text += f": {percent(means[1])} against {percent(means[0])} on average."
+        evidence = f"Difference {evidence}"
+    others = tests[(tests["cell_type"] == test.cell_type) & (tests["method"] != cohort.headline)]
+    agrees = (others["p"] < SIGNIFICANT) & (others["effect"] * test.effect > 0)
+    for words, rows in (("Also seen by", others[agrees]), ("Not seen by", others[~agrees])):
+        if len(rows) and not is_unknown(test.cell_type):  # each method's unknown is its own
+            evidence += f" {words} {series(f'{row.method} (p = {p_value(row.p)})' for row in rows.itertuples())}."
+    return Statement(test.cell_type, text, evidence)
+
+
+def _survival(cohort: Cohort) -> Iterator[Topic]:
+    tests = cohort.findings.survival_tests
+    if tests.empty or (tests := tests[tests["method"] == cohort.headline]).empty:
+        return
+    # One outlying subject can carry a Cox fit but not a split at the median; only Cox allows for covariates.
+    supported = (tests[["p", "logrank_p"]] < SIGNIFICANT).all(axis=1)
+    hits = tests[supported & (tests[["q", "logrank_q"]] < SIGNIFICANT).any(axis=1)].sort_values("p")
+    if hits.empty:
+        best = tests.sort_values("logrank_p").iloc[0]
+        nearest = f"{best['cell_type']} ({_p_and_q(best['logrank_p'], best['logrank_q'])})"
+        yield Topic("Survival", remark=f"No link on which log-rank and Cox tests agree. By log-rank, {nearest} leads.")
+        return
+    statements = [
+        Statement(
+            test.cell_type,
+            f"goes with {'shorter' if test.hazard_ratio > 1 else 'longer'} survival.",
+            f"Hazard ratio {test.hazard_ratio:.2f} (95% interval {test.lower:.2f} to {test.upper:.2f}) per "
+            f"{number(100 * test.sd)} percentage points, {_p_and_q(test.p, test.q)}; "
+            f"log-rank p = {p_value(test.logrank_p)}; {count(test.events, 'event')}.",
+        )
+        for test in hits.head(LISTED).itertuples()
+    ]
+    yield Topic("Survival", statements, _more(hits["cell_type"]), hits["p"].iloc[0])
+
+
+def _more(cell_types: pd.Series) -> str:
+    rest = cell_types.iloc[LISTED:]
+    return "" if rest.empty else f"Also {series(rest) if len(rest) <= 8 else count(len(rest), 'other type')}."
+
+
+def _p_and_q(p: float, q: float) -> str:
+    return f"p = {p_value(p)}, q = {p_value(q)}"

@@ -1,0 +1,178 @@
+"""The page's tables, as text."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from workflow_lib.analysis.statistics import SIGNIFICANT
+from workflow_lib.analysis.unknowns import is_unknown
+from workflow_lib.analysis.validate import confusable_types
+from workflow_lib.report.cohort import Cohort
+from workflow_lib.report.summary import blend
+from workflow_lib.report.wording import number, p_value, percent
+
+MAX_SHARE_CELLS = 200_000  # beyond this the table of shares is left to proportions.tsv
+_VERDICT_ORDER = {"fail": 0, "warn": 1, "ok": 2}
+_QC_COLUMNS: dict[str, tuple[str, Callable[[float], str]]] = {
+    "markers_covered": ("Markers covered", number),
+    "depth": ("Median depth", number),
+    "fit": ("Fit (r)", number),
+    "reads": ("Reads", number),
+    "mapping_rate": ("Mapped", percent),
+    "duplication_rate": ("Duplicates", percent),
+    "non_cpg_methylation": ("Non-CpG methylation", percent),
+    "lambda_methylation": ("Lambda methylation", percent),
+    "puc19_methylation": ("pUC19 methylation", percent),
+}
+
+
+@dataclass(frozen=True)
+class Column:
+    heading: str
+    kind: str  # text, prose, number, sample, type or verdict
+    cells: list[str]
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: list[Column]
+    strong: Sequence[bool] = ()  # the rows to stress
+
+    def __len__(self) -> int:
+        return len(self.columns[0].cells) if self.columns else 0
+
+
+def page_tables(cohort: Cohort) -> dict[str, Table]:
+    findings = cohort.findings
+    qc = cohort.qc.sort_values("verdict", key=lambda verdicts: verdicts.map(_VERDICT_ORDER), kind="stable")
+    doubtful = qc[qc["verdict"] != "ok"]
+    confusable = confusable_types(cohort.results.atlas)
+    measured = [
+        _numbers(heading, qc[column], form)
+        for column, (heading, form) in _QC_COLUMNS.items()
+        if column in qc and qc[column].notna().any()
+    ]
+    return {
+        "doubtful": Table([*_who(doubtful), _words("Why", doubtful["reasons"], "prose")]),
+        "shares": _shares(cohort),
+        "tests": _tests(cohort, findings.group_tests, "Effect (points)", 100),
+        "equivalent_tests": _tests(cohort, findings.genome_equivalent_tests, "Effect (genomes/mL)", 1),
+        "survival": _survival(cohort, findings.survival_tests),
+        "left_out": Table(
+            [_words("Sample", findings.left_out["sample"]), _words("Why", findings.left_out["reason"], "prose")]
+        ),
+        "confusable": Table(
+            [
+                _words("Cell type", confusable["cell_type"], "type"),
+                _words("Confusable with", confusable["other"], "type"),
+                _words("Why", confusable["reason"], "prose"),
+            ]
+        ),
+        "unknowns": _unknowns(findings.unknowns),
+        "qc": Table([*_who(qc), *measured, _words("Remarks", qc["reasons"], "prose")]),
+        "agreement": _agreement(cohort),
+    }
+
+
+def _words(heading: str, values: Iterable[Any], kind: str = "text") -> Column:
+    return Column(heading, kind, ["" if pd.isna(value) else str(value) for value in values])
+
+
+def _numbers(heading: str, values: Iterable[float], form: Callable[[float], str] = number) -> Column:
+    return Column(heading, "number", [form(value) for value in values])
+
+
+def _who(qc: pd.DataFrame) -> list[Column]:
+    return [_words("Sample", qc.index, "sample"), _words("Verdict", qc["verdict"], "verdict")]
+
+
+def _what(tests: pd.DataFrame) -> list[Column]:
+    return [_words("Cell type", tests["cell_type"], "type"), _words("Method", tests["method"])]
+
+
+def _by_method(cohort: Cohort, tests: pd.DataFrame, p: str) -> pd.DataFrame:
+    return tests.assign(rank=tests["method"].map(cohort.methods.index)).sort_values(["rank", p], kind="stable")
+
+
+def _shares(cohort: Cohort) -> Table:
+    shares = cohort.estimates[cohort.headline].reindex(columns=[*cohort.shares, *cohort.sums])
+    shares = shares.where(cohort.qc["verdict"] != "fail", axis=0)
+    group = [] if cohort.groups is None else [_words("Group", cohort.groups)]
+    numbers = [_numbers(name, shares[name], percent) for name in shares if shares.size <= MAX_SHARE_CELLS]
+    return Table([*_who(cohort.qc), *group, *numbers])
+
+
+def _tests(cohort: Cohort, tests: pd.DataFrame, effect: str, scale: float) -> Table:
+    if tests.empty:
+        return Table([])
+    tests = _by_method(cohort, tests, "p")
+    headings = {"effect": effect, "lower": "95% from", "upper": "to"}
+    columns = [*_what(tests), _words("Comparison", tests["contrast"])]
+    columns += [_numbers(heading, scale * tests[column]) for column, heading in headings.items()]
+    columns += [_numbers(column, tests[column], p_value) for column in ("p", "q")]
+    return Table(columns, list(tests["q"] < SIGNIFICANT))
+
+
+def _survival(cohort: Cohort, tests: pd.DataFrame) -> Table:
+    if tests.empty:
+        return Table([])
+    tests = _by_method(cohort, tests, "logrank_p")
+    shown = {
+        "events": ("Events", number),
+        "median": ("Median", percent),
+        "logrank_p": ("Log-rank p", p_value),
+        "logrank_q": ("q", p_value),
+        "sd": ("SD", percent),
+        "hazard_ratio": ("Hazard ratio per SD", number),
+        "lower": ("95% from", number),
+        "upper": ("to", number),
+        "p": ("Cox p", p_value),
+        "q": ("q", p_value),
+    }
+    columns = [*_what(tests), *(_numbers(heading, tests[column], form) for column, (heading, form) in shown.items())]
+    return Table(columns, list((tests[["q", "logrank_q"]] < SIGNIFICANT).any(axis=1)))
+
+
+def _unknowns(unknowns: pd.DataFrame) -> Table:
+    nearest = unknowns.drop_duplicates(["method", "unknown"])
+    blends = [blend(rows) for _, rows in unknowns.groupby(["method", "unknown"], sort=False)]
+    return Table(
+        [
+            _words("Unknown", nearest["unknown"], "type"),
+            _words("Method", nearest["method"]),
+            _words("Most like", nearest["cell_type"], "type"),
+            _numbers("Correlation", nearest["correlation"]),
+            _words("Nearest blend, led by", blends, "prose"),
+            _numbers("Blend explains", nearest["blend_explains"], percent),
+            _words("Mostly a blend", ["yes" if is_blend else "no" for is_blend in nearest["is_blend"]]),
+        ]
+    )
+
+
+def _agreement(cohort: Cohort) -> Table:
+    known = cohort.trusted[[name for name in cohort.shares if not is_unknown(name)]]
+    rows = []
+    for method in cohort.methods[1:]:
+        other = cohort.estimates[method].reindex_like(known)
+        if len(bias := (other - known).mean().dropna()):
+            with np.errstate(invalid="ignore", divide="ignore"):
+                correlation = known.stack().corr(other.stack(), min_periods=3)
+            furthest = bias.abs().idxmax()
+            rows.append(
+                (method, correlation, 100 * (other - known).abs().mean(axis=None), furthest, 100 * bias[furthest])
+            )
+    if not rows:
+        return Table([])
+    methods, correlations, gaps, types, biases = zip(*rows, strict=True)
+    return Table(
+        [
+            _words("Method", methods),
+            _numbers(f"Correlation with {cohort.headline}", correlations),
+            _numbers("Mean gap (points)", gaps),
+            _words("Differs most in", types, "type"),
+            _numbers("by (points)", biases),
+        ]
+    )

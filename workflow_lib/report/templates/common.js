@@ -1,0 +1,34 @@
+const byId = (id) => document.getElementById(id);
+const data = JSON.parse(byId("data").textContent);
+
+// The reverse of packing.py: a function from an index to its value. A single value stands for all.
+function unpack(packed) {
+  const text = atob(packed.bytes);
+  const bytes = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
+  const values = packed.steps ? new Uint16Array(bytes.buffer) : new Float32Array(bytes.buffer);
+  const at = (i) => {
+    const value = values[values.length === 1 ? 0 : i];
+    if (packed.names) return packed.names[value];
+    if (!packed.steps) return value;
+    return value === 65535 ? NaN : value / packed.steps;
+  };
+  return Object.assign(at, { size: values.length });
+}
+
+// Strings become text nodes, so a name is never read as markup.
+function element(tag, properties = {}, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+function percent(value) {
+  return Number.isNaN(value) ? "" : (100 * value).toFixed(value && Math.abs(value) < 0.01 ? 2 : 1) + "%";
+}
+
+function number(value) {
+  const digits = Math.abs(value) >= 100 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 };
+  return Number.isNaN(value) ? "" : value.toLocaleString("en", digits);
+}
+

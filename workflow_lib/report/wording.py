@@ -1,0 +1,42 @@
+"""Numbers and names as people read them."""
+
+import math
+import textwrap
+from collections.abc import Iterable
+
+import pandas as pd
+
+NAME_LENGTH = 28  # in a figure; the whole name shows on hover
+
+
+def number(value: float) -> str:
+    if pd.isna(value):
+        return ""
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def percent(fraction: float) -> str:
+    return "" if math.isnan(fraction) else f"{100 * fraction:.{2 if 0 < abs(fraction) < 0.01 else 1}f}%"
+
+
+def p_value(value: float) -> str:
+    return "" if pd.isna(value) else f"{value:.1e}" if value < 0.001 else f"{value:.2g}"
+
+
+def count(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"
+
+
+def series(words: Iterable[str]) -> str:
+    *others, last = [*words] or [""]
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def short(name: str, length: int = NAME_LENGTH) -> str:
+    """Cut in the middle, since names tend to differ at the end."""
+    name = "".join(letter if letter.isprintable() else " " for letter in name)
+    return name if len(name) <= length else f"{name[: length // 2]}…{name[-((length - 1) // 2) :]}"
+
+
+def wrapped(name: str, width: int = NAME_LENGTH) -> str:
+    return textwrap.fill(short(name, 2 * width - 6), width)
