@@ -5,12 +5,23 @@ def calls_of(samples):
     return [f"results/calls/{sample.file_stem}.parquet" for sample in samples]
 
 
+def called_from(sample):
+    """A list of files per lane, and whether they are alignments rather than calls."""
+    if sample.kind != "fastq":
+        return [lane.files for lane in sample.lanes], sample.kind == "alignment"
+    if config["protocol"] == "bismark":
+        return [[f"work/methyldackel/{sample.id}_CpG.bedGraph"]], False
+    return [[f"work/bam/{sample.id}.bam"]], True
+
+
+def caller_settings(sample):
+    return {"kit": asdict(sample.kit), "options": {"clipped": sample.kind == "fastq", **config["calling"]}}
+
+
 def call_sources(wildcards):
     sample = BY_FILE_STEM[wildcards.sample]
-    sources = {"files": sample.files, "genome": GENOME}
+    sources = {"files": [file for lane in called_from(sample)[0] for file in lane], "genome": GENOME}
     if sample.kind == "fastq":
-        bismark = config["protocol"] == "bismark"
-        sources["files"] = [f"work/methyldackel/{sample.id}_CpG.bedGraph" if bismark else f"work/bam/{sample.id}.bam"]
         sources["notes"] = f"work/bam/{sample.id}.json"
     if sample.scope == "markers":
         sources["regions"] = "work/regions.bed"
@@ -21,12 +32,12 @@ def call_sources(wildcards):
 
 def call_settings(wildcards):
     sample = BY_FILE_STEM[wildcards.sample]
-    settings = {"name": sample.name, "build": config["build"], "format": sample.format, "pairs": False}
-    if sample.kind == "calls":
-        return settings | {"pairs": [len(lane.files) for lane in sample.lanes], "code": library_digest("formats.calls")}
-    if sample.kind == "fastq" and config["protocol"] == "bismark":
-        return settings | {"format": None, "code": library_digest("formats.calls")}
-    return settings | {"kit": asdict(sample.kit), **config["calling"], "code": library_digest("reads.caller")}
+    lanes, aligned = called_from(sample)
+    settings = {"name": sample.name, "build": config["build"], "lanes": lanes}
+    if aligned:
+        return settings | caller_settings(sample) | {"code": library_digest("reads.caller")}
+    declared = sample.format if sample.kind == "calls" else None
+    return settings | {"format": declared, "code": library_digest("formats.lanes")}
 
 
 rule count_cpgs:
@@ -36,9 +47,11 @@ rule count_cpgs:
         calls="results/calls/{sample}.parquet",
     log:
         "logs/count_cpgs/{sample}.log",
+    group:
+        lambda wildcards: "call_files" if BY_FILE_STEM[wildcards.sample].kind == "calls" else None
     conda:
         "../envs/python.yaml"
-    threads: 2
+    threads: lambda wildcards: 4 if called_from(BY_FILE_STEM[wildcards.sample])[1] else 1
     resources:
         mem_mb=grown(2500),
         runtime=grown(10, 0.005),

@@ -14,12 +14,15 @@ from workflow_lib.files import StrPath
 
 @contextmanager
 def capture(path: StrPath, sample: str | None = None) -> Iterator[None]:
-    """Send all that the job and its programs print to its log; a failure's cause reaches the terminal too."""
+    """Send all that the job prints to its log; warnings and a failure's cause reach the terminal too."""
     terminal = os.fdopen(os.dup(2), "w")
     with Path(path).open("w") as log:
         os.dup2(log.fileno(), 1)
         os.dup2(log.fileno(), 2)
     logging.basicConfig(format="%(asctime)s %(message)s")
+    warnings = logging.StreamHandler(terminal)
+    warnings.setLevel(logging.WARNING)
+    logging.getLogger("workflow_lib").addHandler(warnings)
     logging.getLogger("workflow_lib").setLevel(logging.INFO)
     try:
         yield

@@ -1,44 +1,86 @@
 """Settings and samples that are each valid, but cannot go together."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 
-import pandas as pd
-
-from workflow_lib.errors import InputError
+from workflow_lib.analysis.methods import FRAGMENT_METHODS
+from workflow_lib.analysis.study import StudySettings, check_study
+from workflow_lib.errors import InputError, suggest
 from workflow_lib.formats.sample_tables import purities
-from workflow_lib.project.config import Config
-from workflow_lib.project.sheets import Sample
+from workflow_lib.formats.spreadsheet import listing
+from workflow_lib.project.model import Project
+from workflow_lib.reads.kits import check_kit
 
 
-def conflicts(
-    config: Config,
-    cohort: Sequence[Sample],
-    references: Sequence[Sample],
-    sheet: pd.DataFrame | None,
-    cell_types: Mapping[str, str],
-) -> Iterator[str]:
+def conflicts(project: Project) -> Iterator[str]:
+    for find in (_reference_conflicts, _sample_conflicts, _method_conflicts, _sheet_conflicts):
+        yield from find(project)
+
+
+def _reference_conflicts(project: Project) -> Iterator[str]:
+    config, cell_types = project.config, set(project.cell_types.values())
     if ("references" in config) == ("atlas" in config):
         yield "config: give either 'references', a sheet to build an atlas from, or 'atlas', a finished one."
-    if len(set(cell_types.values())) == 1:
+    if len(cell_types) == 1:
         yield f"{config['references']} has only one cell type. Add references of at least one more."
-    for setting, samples in (("samples", cohort), ("references", references)):
+    if len({name.lower() for name in cell_types}) < len(cell_types):
+        yield f"{config['references']} spells a cell type in two ways: {listing(sorted(cell_types), 50)}. Choose one."
+    if config["markers"]["method"] == "bed" and "bed" not in config["markers"]:
+        yield "config: 'markers.method' is bed. Name the file as 'markers.bed'."
+    if "atlas" in config and (idle := {"bed", "exclude", "sex_chromosomes"} & config["markers"].keys()):
+        yield f"config: a finished atlas's markers are used as given. Remove {listing(sorted(idle))} from 'markers'."
+    for group, members in config["cell_groups"].items() if cell_types else ():
+        for member in sorted(set(members) - cell_types):
+            yield f"config: the group '{group}' holds '{member}', which no reference is. {suggest(member, cell_types)}"
+
+
+def _sample_conflicts(project: Project) -> Iterator[str]:
+    config = project.config
+    for setting, samples in (("samples", project.cohort), ("references", project.references)):
         if len({sample.kind == "table" for sample in samples}) > 1:
             yield f"{config[setting]} mixes marker tables with reads or calls. Make a project for each."
-    yield from _sample_conflicts(config, [*cohort, *references])
-    if sheet is not None and "purity" in sheet and "emeth" in config["methods"] and (sheet["purity"] != "").any():
-        try:
-            purities(config["samples"], sheet, sheet["sample"])
-        except InputError as error:
-            yield str(error)
-
-
-def _sample_conflicts(config: Config, samples: Sequence[Sample]) -> Iterator[str]:
-    needs_genome = [s for s in samples if s.kind in ("fastq", "alignment") or s.build != config["build"]]
-    if needs_genome and "genome" not in config:
-        yield f"config: sample '{needs_genome[0].name}' needs a 'genome'. Give a FASTA file, or hg38 or hg19 to download."
-    for sample in samples:
+    needy = [s for s in project.samples.values() if s.has_fragments or s.build != config["build"]]
+    if needy and "genome" not in config:
+        yield f"config: sample '{needy[0].name}' needs a 'genome': a FASTA file, or hg38 or hg19 to download."
+    for sample in project.samples.values():
         if sample.build != config["build"] and sample.kind != "calls":
             yield (
                 f"sample '{sample.name}' is on build {sample.build}, but only call files can be lifted over. "
                 "Empty its `build` if it is FASTQ; otherwise make calls with `cytosift convert` on its own genome."
             )
+    for kit, name in {s.kit: s.name for s in reversed(project.samples.values()) if s.kind == "fastq"}.items():
+        try:
+            check_kit(kit, config["protocol"])
+        except InputError as error:
+            yield f"sample '{name}': {error}"
+
+
+def _method_conflicts(project: Project) -> Iterator[str]:
+    methods, unknowns = project.config["methods"], project.config["unknowns"]
+    if "celfie" in methods and unknowns != "auto" and 0 < len(project.cohort) <= unknowns:
+        yield f"config: 'unknowns' is {unknowns}, too many for celfie to learn from {len(project.cohort)} sample(s). Lower it."
+    advice = "Give reads, alignments or .pat files on this build, or choose another"
+    without = [s.name for s in project.samples.values() if not s.has_fragments or s.build != project.config["build"]]
+    if lacking := [sample.name for sample in project.cohort if sample.name in without]:
+        if project.uxm_atlas:
+            yield f"config: a UXM atlas needs fragments, which {listing(lacking)} lack. {advice} atlas."
+        for method in sorted(set(methods) & set(FRAGMENT_METHODS)):
+            yield f"config: the method {method} needs fragments, which {listing(lacking)} lack. {advice} method."
+    if (
+        "uxm" in methods
+        and not project.uxm_atlas
+        and (not project.references or project.cell_types.keys() & set(without))
+    ):
+        yield f"config: uxm needs a UXM atlas, such as uxm-u25, or references with fragments. {advice} method."
+
+
+def _sheet_conflicts(project: Project) -> Iterator[str]:
+    config, sheet = project.config, project.sheet
+    if sheet is None:
+        return
+    if project.has_purity:
+        try:
+            purities(config["samples"], sheet, sheet["sample"])
+        except InputError as error:
+            yield str(error)
+    for problem in check_study(sheet, StudySettings(**config["statistics"])):
+        yield f"{config['samples']}: {problem}"

@@ -10,6 +10,7 @@ from typing import Literal
 import pandas as pd
 
 from workflow_lib.errors import InputError, suggest
+from workflow_lib.formats.public import build_key
 from workflow_lib.formats.sample_tables import read_sheet
 from workflow_lib.project.config import Config
 from workflow_lib.project.kinds import Kind, file_kind
@@ -56,6 +57,11 @@ class Sample:
     @property
     def paired(self) -> bool:
         return self.lanes[0].file2 is not None
+
+    @property
+    def has_fragments(self) -> bool:
+        pat = self.format == "pat" or all(re.search(r"\.pat(\.gz)?$", file) for file in self.files)
+        return self.kind in ("fastq", "alignment") or pat
 
     @property
     def files(self) -> list[str]:
@@ -156,12 +162,13 @@ def _sample(
         found.append((rows[0][0], f"has the unknown kit '{kit}'. {suggest(kit, KITS)}"))
     if kit not in KITS or not lanes:
         return None
+    build = shared.get("build") or config["build"]
     return Sample(
         name=shared["sample"],
         kind=next(iter(kinds.values())),
         lanes=tuple(lanes.values()),
         format=format_,
-        build=shared.get("build") or config["build"],
+        build=config["build"] if build_key(build) == build_key(config["build"]) else build,
         kit=replace(KITS[kit], **config["kit_overrides"]),
     )
 

@@ -1,0 +1,11 @@
+from workflow_lib import logs
+from workflow_lib.formats.atlases import write_atlas
+from workflow_lib.formats.marker_tables import read_regions
+from workflow_lib.formats.spreadsheet import write_table
+from workflow_lib.reference.cohort import figures_table, gather_sums
+from workflow_lib.tables import Atlas
+
+with logs.capture(snakemake.log[0]):
+    table, notes = gather_sums(snakemake.input.sums, snakemake.params.names, read_regions(snakemake.input.regions))
+    write_atlas(snakemake.output.atlas, Atlas(table, tuple(snakemake.params.labels), snakemake.params.build))
+    write_table(snakemake.output.qc, figures_table(notes))

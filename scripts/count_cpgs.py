@@ -1,0 +1,37 @@
+import json
+from collections import ChainMap
+from pathlib import Path
+
+from workflow_lib import logs
+from workflow_lib.formats.cpgs import write_calls
+from workflow_lib.formats.genome import Genome
+
+settings, inputs = snakemake.params.settings, snakemake.input
+with logs.capture(snakemake.log[0], settings["name"]):
+    genome = Genome(Path(inputs.genome[0]).parent) if inputs.genome else None
+    notes, regions = {}, None
+    if inputs.get("regions"):
+        from workflow_lib.formats.marker_tables import read_regions
+        from workflow_lib.reference.partial import keep_inside, regions_key
+
+        regions = read_regions(inputs.regions)
+
+    if "kit" in settings:
+        from workflow_lib.reads.caller import call_alignments
+        from workflow_lib.reads.kits import Kit
+
+        options = {"regions": regions, "threads": snakemake.threads, **settings["options"]}
+        blocks = call_alignments(inputs.files, genome, Kit(**settings["kit"]), notes=notes, **options)
+    else:
+        from workflow_lib.formats.lanes import read_call_lanes
+
+        options = {"genome": genome, "format": settings["format"], "chain": inputs.get("chain")}
+        blocks = read_call_lanes(settings["lanes"], notes=notes, **options)
+
+    # What the earlier steps measured saw every read, so it overrides what the last step makes of the survivors.
+    final = json.loads(Path(inputs.notes).read_bytes()) if inputs.get("notes") else {}
+    final["build"] = settings["build"]
+    if regions is not None:
+        blocks = keep_inside(blocks, regions)
+        final |= {"scope": "markers", "regions_key": regions_key(regions)}
+    write_calls(snakemake.output.calls, blocks, ChainMap(final, notes))

@@ -1,0 +1,16 @@
+from pathlib import Path
+
+from workflow_lib import logs
+from workflow_lib.formats import downloads, public
+
+FETCH = {
+    "url": downloads.fetch,
+    "genome": public.fetch_genome,
+    "chain": public.fetch_chain,
+    "atlas": public.fetch_atlas,
+    "manifest": public.fetch_manifest,
+}
+
+with logs.capture(snakemake.log[0]):
+    kind, *arguments = snakemake.params.request
+    Path(snakemake.output.link).symlink_to(FETCH[kind](*arguments))

@@ -1,0 +1,29 @@
+import pickle
+from dataclasses import replace
+from pathlib import Path
+
+from workflow_lib import logs
+from workflow_lib.analysis.deconvolution import estimate
+from workflow_lib.analysis.emeth_inputs import with_tables
+from workflow_lib.analysis.methods import Settings
+from workflow_lib.reference.cohort import read_matched
+
+inputs = snakemake.input
+with logs.capture(snakemake.log[0]):
+    samples, atlas = read_matched(inputs.counts, inputs.atlas, inputs.get("manifest"))
+    settings = Settings(**snakemake.params.settings)
+    settings = replace(settings, emeth=with_tables(settings.emeth, samples))
+    if inputs.get("fragments"):
+        from workflow_lib.analysis.fragment_methods import FragmentData, distinct_markers
+        from workflow_lib.formats.fragments import read_fragments
+        from workflow_lib.formats.uxm_atlas import read_uxm_atlas
+
+        fragments = FragmentData(
+            [read_fragments(path) for path in inputs.fragments],
+            [read_fragments(path) for path in inputs.reference_fragments],
+            snakemake.params.labels,
+            distinct_markers(read_uxm_atlas(inputs.uxm_atlas)) if inputs.get("uxm_atlas") else None,
+        )
+        settings = replace(settings, fragments=fragments)
+    found = estimate(snakemake.wildcards.method, samples, atlas, settings)
+    Path(snakemake.output.estimate).write_bytes(pickle.dumps(found))

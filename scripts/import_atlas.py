@@ -1,0 +1,19 @@
+from dataclasses import replace
+
+from workflow_lib import logs
+from workflow_lib.formats.atlases import read_atlas, write_atlas
+from workflow_lib.formats.bed import write_bed
+from workflow_lib.formats.manifest import read_manifest
+from workflow_lib.reference.matching import drop_repeats, marker_regions
+
+with logs.capture(snakemake.log[0]):
+    atlas = read_atlas(snakemake.input.atlas)
+    atlas = replace(atlas, replicates=drop_repeats(atlas.replicates, "atlas"))
+    manifest = read_manifest(snakemake.input.manifest) if snakemake.input.get("manifest") else None
+    markers = atlas.replicates.markers
+    if manifest is not None or snakemake.output.get("regions"):
+        markers = marker_regions(atlas, manifest)
+    if snakemake.output.get("regions"):
+        write_bed(snakemake.output.regions, markers)
+    write_bed(snakemake.output.markers, markers)
+    write_atlas(snakemake.output.atlas, atlas)

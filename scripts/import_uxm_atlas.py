@@ -1,0 +1,17 @@
+import shutil
+from pathlib import Path
+
+from workflow_lib import logs
+from workflow_lib.analysis.fragment_methods import distinct_markers, shares_as_levels
+from workflow_lib.formats.atlases import write_atlas
+from workflow_lib.formats.bed import write_bed
+from workflow_lib.formats.genome import Genome
+from workflow_lib.formats.uxm_atlas import read_uxm_atlas
+from workflow_lib.tables import REGION
+
+with logs.capture(snakemake.log[0]):
+    atlas = distinct_markers(read_uxm_atlas(snakemake.input.atlas, Genome(Path(snakemake.input.genome[0]).parent)))
+    write_bed(snakemake.output.regions, atlas.markers[REGION])
+    write_bed(snakemake.output.markers, atlas.markers)
+    write_atlas(snakemake.output.atlas, shares_as_levels(atlas))
+    shutil.copyfile(snakemake.input.atlas, snakemake.output.copy)

@@ -1,0 +1,18 @@
+from workflow_lib import logs
+from workflow_lib.formats.atlases import write_atlas
+from workflow_lib.formats.bed import write_bed
+from workflow_lib.formats.manifest import read_manifest
+from workflow_lib.reference.cohort import gather_columns
+from workflow_lib.reference.matching import marker_regions
+from workflow_lib.reference.selection import MarkerSettings, select_from_table, write_markers
+from workflow_lib.tables import Atlas
+
+with logs.capture(snakemake.log[0]):
+    paths, names, labels = zip(*snakemake.params.references, strict=True)
+    manifest = read_manifest(snakemake.input.manifest) if snakemake.input.get("manifest") else None
+    references = Atlas(gather_columns(paths, names), labels, snakemake.params.build)
+    atlas, markers = select_from_table(references, MarkerSettings(**snakemake.params.settings), manifest)
+    if snakemake.output.get("regions"):
+        write_bed(snakemake.output.regions, marker_regions(atlas, manifest))
+    write_markers(snakemake.output.markers, markers)
+    write_atlas(snakemake.output.atlas, atlas)

@@ -1,0 +1,10 @@
+from workflow_lib import logs
+from workflow_lib.formats.bed import write_bed
+from workflow_lib.reference.selection import MarkerSettings, select_markers, write_markers
+from workflow_lib.tables import REGION
+
+with logs.capture(snakemake.log[0]):
+    settings = MarkerSettings(**snakemake.params.settings)
+    markers = select_markers(snakemake.input.calls, snakemake.params.labels, settings)
+    write_markers(snakemake.output.markers, markers)
+    write_bed(snakemake.output.regions, markers[REGION].drop_duplicates())

@@ -1,0 +1,84 @@
+"""From a cohort's table and an atlas, on the same markers, to the results."""
+
+import logging
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from workflow_lib.analysis.methods import METHODS, Estimate, Settings, group_members, type_names
+from workflow_lib.analysis.results import Results
+from workflow_lib.analysis.verdict import judge
+from workflow_lib.errors import InputError, suggest
+from workflow_lib.formats.spreadsheet import listing
+from workflow_lib.tables import Atlas, Floats, MarkerTable
+
+log = logging.getLogger(__name__)
+
+MAX_CELL_TYPES = 500
+DECIMALS = 6
+
+
+def deconvolve(samples: MarkerTable, atlas: Atlas, methods: Sequence[str], settings: Settings) -> Results:
+    for method in methods:
+        if method not in METHODS:
+            raise InputError(f"There is no method '{method}'. {suggest(method, METHODS)}")
+    if "purity" in settings.emeth and "emeth" not in methods:
+        raise InputError("Only the method emeth uses purity. Choose it, or leave the purity out.")
+    return collect(samples, atlas, {method: estimate(method, samples, atlas, settings) for method in methods}, settings)
+
+
+def estimate(method: str, samples: MarkerTable, atlas: Atlas, settings: Settings) -> Estimate:
+    if not 2 <= len(atlas.cell_types) <= MAX_CELL_TYPES:
+        raise InputError(
+            f"The atlas has {len(atlas.cell_types)} cell type(s), but needs from 2 to {MAX_CELL_TYPES}. "
+            "If its columns are replicates, give each one's cell type."
+        )
+    if taken := [name for name in atlas.cell_types if re.fullmatch(r"unknown\d+", name)]:
+        raise InputError(f"The atlas has a cell type {listing(taken)}, as the results name what it lacks. Rename it.")
+    covered = (np.isfinite(samples.levels) & np.isfinite(atlas.pooled.levels).any(axis=0)).any(axis=1)
+    if not covered.all():
+        raise InputError(
+            f"Sample {listing(np.array(samples.names)[~covered])} has no value at any of the atlas's markers. "
+            "Check that both are on the same build, or leave the sample out."
+        )
+    return METHODS[method](samples, atlas, group_members(atlas, settings.cell_groups), settings)
+
+
+def collect(
+    samples: MarkerTable,
+    atlas: Atlas,
+    estimates: Mapping[str, Estimate],
+    settings: Settings,
+    notes: Mapping[str, Mapping[str, Any]] | None = None,
+) -> Results:
+    """One set of tables from the methods' estimates, the headline's first."""
+    qc = judge(samples, atlas, notes or {})
+    for name, reasons in qc.loc[qc["verdict"] == "fail", ["sample", "reasons"]].to_numpy():
+        log.warning("Do not use the proportions of sample '%s': %s.", name, reasons)
+
+    def rows(method: str, names: Sequence[str], values: Floats) -> pd.DataFrame:
+        keys = pd.MultiIndex.from_product([samples.names, [method], names], names=["sample", "method", "cell_type"])
+        # Adding zero turns -0.0 into 0.0.
+        table = pd.DataFrame(values.reshape(3, -1).T.round(DECIMALS) + 0.0, keys, ["proportion", "lower", "upper"])
+        return table.assign(verdict=qc["verdict"].to_numpy().repeat(len(names))).reset_index()
+
+    proportions, grouped, limits = [], [], None
+    for method, found in estimates.items():
+        proportions.append(rows(method, type_names(atlas, found.values.shape[2]), found.values))
+        grouped.append(rows(method, list(settings.cell_groups), found.grouped))
+        if found.detection_limits is not None:
+            keys = pd.MultiIndex.from_product([samples.names, atlas.cell_types], names=["sample", "cell_type"])
+            limits = pd.DataFrame({"detection_limit": found.detection_limits.ravel().round(DECIMALS)}, keys)
+            limits = limits.assign(verdict=qc["verdict"].to_numpy().repeat(len(atlas.cell_types))).reset_index()
+    return Results(
+        samples,
+        atlas,
+        pd.concat(proportions, ignore_index=True),
+        qc,
+        pd.concat(grouped, ignore_index=True) if settings.cell_groups else None,
+        limits,
+        {method: found.details for method, found in estimates.items() if found.details},
+    )

@@ -1,0 +1,72 @@
+"""The fragment-level methods over a cohort."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from workflow_lib.errors import InputError
+from workflow_lib.estimators.fragment import fit_fragments, learn_patterns
+from workflow_lib.estimators.resampling import RESAMPLES
+from workflow_lib.estimators.uxm import build_uxm_atlas, count_classes, fit_uxm
+from workflow_lib.formats.fragments import Fragments
+from workflow_lib.formats.uxm_atlas import UxmAtlas
+from workflow_lib.tables import REGION, Atlas, Floats, MarkerTable
+
+
+@dataclass(frozen=True, eq=False)
+class FragmentData:
+    """All cut to the atlas's markers, row for row."""
+
+    samples: Sequence[Fragments]
+    references: Sequence[Fragments] = ()
+    labels: Sequence[str] = ()  # the references' cell types
+    uxm_atlas: UxmAtlas | None = None
+
+
+def fit_cohort(
+    method: str, names: Sequence[str], atlas: Atlas, data: FragmentData, groups: Floats, seed: int
+) -> Floats:
+    """Proportions, lower and upper limits, shape (3, n_samples, n_types + n_groups)."""
+    fit, cell_types = _fitter(method, atlas, data)
+    sums = np.vstack([np.eye(len(cell_types)), groups])[:, [atlas.cell_types.index(name) for name in cell_types]]
+    n_markers = len(atlas.replicates.markers)
+    draws = np.random.default_rng(seed).multinomial(n_markers, np.full(n_markers, 1 / n_markers), RESAMPLES)
+    values = np.empty((3, len(names), len(sums)))
+    for row, (name, sample) in enumerate(zip(names, data.samples, strict=True)):
+        try:
+            estimate, *resamples = fit(sample, weights=np.vstack([np.ones(n_markers), draws])).proportions @ sums.T
+        except InputError as error:
+            raise InputError(f"Sample '{name}': {error}") from None
+        lower, upper = np.nanquantile(resamples, [0.025, 0.975], axis=0)
+        values[:, row] = estimate, np.minimum(lower, estimate), np.maximum(upper, estimate)
+    return values
+
+
+def _fitter(method: str, atlas: Atlas, data: FragmentData) -> tuple[Callable[..., Any], Sequence[str]]:
+    if method == "uxm":
+        shares = data.uxm_atlas or build_uxm_atlas(atlas.replicates.markers, data.references, data.labels)
+        return partial(fit_uxm, atlas=shares), shares.cell_types
+    patterns = learn_patterns(data.references, data.labels, atlas) if data.references else None
+    return partial(fit_fragments, atlas=data.uxm_atlas or atlas, patterns=patterns), atlas.cell_types
+
+
+# Shares of fragments mix linearly, as levels do. Turned so that high means methylated, a UXM atlas and a sample's
+# classified fragments serve every method, the verdict and the report.
+
+
+def distinct_markers(atlas: UxmAtlas) -> UxmAtlas:
+    keep = ~atlas.markers.duplicated(REGION).to_numpy()
+    return replace(atlas, markers=atlas.markers[keep].reset_index(drop=True), shares=atlas.shares[:, keep])
+
+
+def shares_as_levels(atlas: UxmAtlas) -> Atlas:
+    levels = np.where(atlas.markers["direction"] == "U", 1 - atlas.shares, atlas.shares)
+    return Atlas(MarkerTable(atlas.markers[REGION], atlas.cell_types, levels), atlas.cell_types)
+
+
+def classes_as_counts(sample: Fragments, atlas: UxmAtlas) -> tuple[Floats, Floats]:
+    hits, total = count_classes(sample, atlas)
+    return np.where(atlas.markers["direction"] == "U", total - hits, hits), total

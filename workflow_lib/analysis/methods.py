@@ -1,0 +1,140 @@
+"""Each method by name: from marker tables to its estimator's arrays, and back.
+
+Estimators are imported when they are asked for, since some take longer to import than to run.
+"""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from workflow_lib.errors import InputError, suggest
+from workflow_lib.tables import Atlas, Floats, MarkerTable
+
+if TYPE_CHECKING:
+    from workflow_lib.analysis.fragment_methods import FragmentData
+
+log = logging.getLogger(__name__)
+
+# In smaller cohorts CelFiE's unknown absorbs what the samples share, which may be the very signal sought.
+MIN_SAMPLES_FOR_UNKNOWN = 10
+ARRAY_DEPTH = 100.0
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    unknowns: int | Literal["auto"] = "auto"
+    seed: int = 0
+    cell_groups: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    celfie: Mapping[str, Any] = field(default_factory=dict)  # keywords of fit_celfie
+    emeth: Mapping[str, Any] = field(default_factory=dict)  # keywords of fit_emeth, `purity` among them
+    fragments: "FragmentData | None" = None
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    values: Floats  # (3, n_samples, n_types + unknowns): the proportions, and their lower and upper limits
+    grouped: Floats  # (3, n_samples, n_groups)
+    detection_limits: Floats | None = None  # (n_samples, n_types)
+    details: dict[str, pd.DataFrame] = field(default_factory=dict)
+
+
+def type_names(atlas: Atlas, count: int) -> list[str]:
+    """The atlas's cell types, then as many unknowns as make `count`."""
+    return [*atlas.cell_types, *(f"unknown{n + 1}" for n in range(count - len(atlas.cell_types)))]
+
+
+def group_members(atlas: Atlas, cell_groups: Mapping[str, Sequence[str]]) -> Floats:
+    """(n_groups, n_types), 1 where a type belongs to a group."""
+    for group, members in cell_groups.items():
+        if group in atlas.cell_types:
+            raise InputError(f"The group '{group}' has the name of a cell type. Rename the group.")
+        for member in members:
+            if member not in atlas.cell_types:
+                raise InputError(
+                    f"The group '{group}' holds '{member}', which the atlas lacks. " + suggest(member, atlas.cell_types)
+                )
+    rows = [np.isin(atlas.cell_types, list(members)) for members in cell_groups.values()]
+    return np.array(rows, float).reshape(len(rows), len(atlas.cell_types))
+
+
+def _by_marker(table: MarkerTable, names: Sequence[str], values: Floats) -> pd.DataFrame:
+    return pd.concat([table.markers, pd.DataFrame(values.T, columns=list(names))], axis=1)
+
+
+def _resampled(fit: Any, groups: Floats, details: dict[str, pd.DataFrame]) -> Estimate:
+    grouped = np.full((3, len(fit.proportions), len(groups)), np.nan)
+    grouped[0] = fit.proportions[:, : groups.shape[1]] @ groups.T
+    return Estimate(np.stack([fit.proportions, fit.lower, fit.upper]), grouped, details=details)
+
+
+def _adaptive(samples: MarkerTable, atlas: Atlas, groups: Floats, settings: Settings) -> Estimate:
+    from workflow_lib.estimators.adaptive import fit_adaptive
+
+    reference = atlas.replicates.levels, atlas.replicates.depth, atlas.type_index
+    fit = fit_adaptive(samples.levels, samples.depth, *reference, unknown=settings.unknowns != 0, groups=groups)
+    grouped = np.stack([fit.group_proportions, fit.group_lower, fit.group_upper])
+    return Estimate(np.stack([fit.proportions, fit.lower, fit.upper]), grouped, fit.detection_limits)
+
+
+def _celfie(samples: MarkerTable, atlas: Atlas, groups: Floats, settings: Settings) -> Estimate:
+    from workflow_lib.estimators.celfie import fit_celfie
+
+    unknowns = int(len(samples.names) >= MIN_SAMPLES_FOR_UNKNOWN) if settings.unknowns == "auto" else settings.unknowns
+    log.info("celfie learns %d unknown cell type(s) from %d sample(s).", unknowns, len(samples.names))
+    # Array levels are all equally precise, so each stands for the same number of reads.
+    depth = ARRAY_DEPTH * np.isfinite(samples.levels) if samples.depth is None else samples.depth
+    meth = np.nan_to_num(samples.levels).clip(0, 1) * depth
+    reference = atlas.pooled.levels, atlas.pooled.depth
+    fit = fit_celfie(meth, depth, *reference, unknowns=unknowns, seed=settings.seed, **settings.celfie)
+    summary = {"unknowns": unknowns, **_progress(fit)}
+    levels = _by_marker(samples, type_names(atlas, len(fit.levels)), fit.levels)
+    return _resampled(fit, groups, {"fit": pd.DataFrame([summary]), "levels": levels})
+
+
+def _emeth(samples: MarkerTable, atlas: Atlas, groups: Floats, settings: Settings) -> Estimate:
+    from workflow_lib.estimators.emeth import fit_emeth
+
+    fit = fit_emeth(samples.levels, atlas.pooled.levels, depth=samples.depth, seed=settings.seed, **settings.emeth)
+    variances = dict(zip(("consistent_variance", "aberrant_variance"), fit.variances, strict=True))
+    details = {
+        "fit": pd.DataFrame([{"penalty": fit.penalty, **variances, **_progress(fit)}]),
+        "aberrant": _by_marker(samples, samples.names, fit.aberrant.round(4)),
+    }
+    if fit.tumour_levels is not None:
+        details["tumour_levels"] = _by_marker(samples, ["tumour"], fit.tumour_levels[None])
+    return _resampled(fit, groups, details)
+
+
+def _progress(fit: Any) -> dict[str, Any]:
+    return {"log_likelihood": fit.log_likelihood, "iterations": fit.n_iter, "converged": fit.converged}
+
+
+def _regression(method: str, samples: MarkerTable, atlas: Atlas, groups: Floats, settings: Settings) -> Estimate:
+    from workflow_lib.estimators.regression import fit_regression
+
+    fit = fit_regression(method, samples.levels, samples.depth, atlas.pooled.levels, seed=settings.seed)
+    return _resampled(fit, groups, {})
+
+
+def _on_fragments(method: str, samples: MarkerTable, atlas: Atlas, groups: Floats, settings: Settings) -> Estimate:
+    from workflow_lib.analysis.fragment_methods import fit_cohort
+
+    if settings.fragments is None:
+        raise InputError(f"'{method}' needs reads, alignments or .pat files, not tables. Run it in the workflow.")
+    values = fit_cohort(method, samples.names, atlas, settings.fragments, groups, settings.seed)
+    return Estimate(*np.split(values, [len(atlas.cell_types)], axis=2))
+
+
+FRAGMENT_METHODS = ("uxm", "fragment")
+METHODS: dict[str, Callable[[MarkerTable, Atlas, Floats, Settings], Estimate]] = {
+    "adaptive": _adaptive,
+    "celfie": _celfie,
+    "emeth": _emeth,
+    **{name: partial(_regression, name) for name in ("nnls", "ls", "projection", "rls", "svr", "qp")},
+    **{name: partial(_on_fragments, name) for name in FRAGMENT_METHODS},
+}

@@ -1,0 +1,137 @@
+"""cytosift from Python, on data frames, arrays or files."""
+
+import os
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from workflow_lib.analysis import deconvolution
+from workflow_lib.analysis.emeth_inputs import with_tables
+from workflow_lib.analysis.methods import Settings
+from workflow_lib.analysis.results import Results
+from workflow_lib.errors import InputError
+from workflow_lib.estimators import inputs
+from workflow_lib.files import StrPath
+from workflow_lib.formats.atlases import read_atlas
+from workflow_lib.formats.manifest import read_manifest
+from workflow_lib.formats.marker_tables import read_joined, read_marker_table
+from workflow_lib.formats.public import ATLASES, fetch_atlas
+from workflow_lib.formats.regions import HEADINGS
+from workflow_lib.formats.sample_tables import purities, read_per_sample
+from workflow_lib.formats.spreadsheet import listing, write_table
+from workflow_lib.reference.matching import match_markers
+from workflow_lib.tables import Atlas, MarkerTable
+
+__all__ = ["InputError", "Results", "deconvolve"]
+
+Table = StrPath | pd.DataFrame | np.ndarray
+
+
+def deconvolve(
+    samples: Table,
+    reference: Table | None = None,
+    *,
+    depth: pd.DataFrame | np.ndarray | None = None,
+    reference_depth: pd.DataFrame | np.ndarray | None = None,
+    cell_types: Mapping[str, str] | None = None,
+    methods: str | Sequence[str] = "adaptive",
+    unknowns: int | Literal["auto"] = "auto",
+    purity: StrPath | pd.Series | Mapping[str, float] | ArrayLike | None = None,
+    manifest: StrPath | None = None,
+    cell_groups: Mapping[str, Sequence[str]] | None = None,
+    celfie: Mapping[str, Any] | None = None,
+    emeth: Mapping[str, Any] | None = None,
+    seed: int = 0,
+) -> Results:
+    """Estimate each sample's cell-type proportions, with intervals and a verdict.
+
+    `samples` and `reference` have a row per marker, as in the files. Each is a path, a data frame with a count or level
+    table's columns, or a data frame or array of levels with a column per name; the last two may come with a depth of
+    the same shape. Frames are matched by their index and arrays by position. `reference` may be a public atlas's name,
+    or None for CelFiE's joined layout. `cell_types` maps the reference's columns to types where they are replicates.
+    `celfie` and `emeth` take the options that the config does. Raises InputError for bad input.
+    """
+    if reference is None:
+        if not isinstance(samples, str | os.PathLike):
+            raise InputError("Give a reference. Only a file in CelFiE's joined layout holds its own.")
+        table, replicates = read_joined(samples)
+        atlas = _labelled(replicates, cell_types)
+    else:
+        table, atlas = _as_table(samples, depth, "sample"), _as_atlas(reference, reference_depth, cell_types)
+        if any(isinstance(t, np.ndarray) for t in (samples, reference)):
+            table = _by_position(table, atlas)
+    table, atlas = match_markers(table, atlas, read_manifest(manifest) if manifest else None)
+    options = with_tables(emeth or {}, table)
+    if purity is not None:
+        options["purity"] = _purity(purity, table.names)
+    settings = Settings(unknowns, seed, cell_groups or {}, celfie or {}, options)
+    return deconvolution.deconvolve(table, atlas, [methods] if isinstance(methods, str) else methods, settings)
+
+
+def _as_table(table: Table, depth: pd.DataFrame | np.ndarray | None, noun: str) -> MarkerTable:
+    placed = isinstance(table, pd.DataFrame) and any(str(column).lower() in HEADINGS[0] for column in table)
+    if depth is not None and (placed or isinstance(table, str | os.PathLike)):
+        raise InputError(f"The {noun} table must hold its depth itself, as NAME_meth and NAME_depth columns.")
+    if isinstance(table, str | os.PathLike):
+        return read_marker_table(table)
+    if placed or (isinstance(table, pd.DataFrame) and not table.dtypes.map(pd.api.types.is_numeric_dtype).all()):
+        # Through the files' reader, so that a frame meets the same checks.
+        with tempfile.TemporaryDirectory() as folder:
+            write_table(Path(folder, f"{noun} table"), table)
+            return read_marker_table(Path(folder, f"{noun} table"))
+    frame = pd.DataFrame(table)
+    names = [f"{noun}{n + 1}" for n in frame] if isinstance(table, np.ndarray) else [str(name) for name in frame]
+    if len(set(names)) < len(names):
+        raise InputError(f"The {noun} table has several columns of one name. Rename them.")
+    levels = inputs.as_levels(frame.to_numpy(float, na_value=np.nan).T, f"The {noun} table")
+    markers = pd.DataFrame({"probe": [str(key) for key in frame.index]})
+    if depth is None:
+        return MarkerTable(markers, tuple(names), levels)
+    if isinstance(depth, pd.DataFrame) and not (
+        depth.index.equals(frame.index) and depth.columns.equals(frame.columns)
+    ):
+        raise InputError(f"The {noun} table and its depth differ in their rows or columns. Give them the same.")
+    reads = inputs.as_depth(np.asarray(depth).T, f"The {noun} depth", levels)
+    return MarkerTable(markers, tuple(names), np.where(reads > 0, levels, np.nan), reads)
+
+
+def _as_atlas(reference: Table, depth: pd.DataFrame | np.ndarray | None, cell_types: Mapping[str, str] | None) -> Atlas:
+    if isinstance(reference, str) and reference in ATLASES and not Path(reference).is_file():
+        reference = fetch_atlas(reference)
+    if isinstance(reference, str | os.PathLike) and depth is None:
+        return read_atlas(reference, cell_types)
+    return _labelled(_as_table(reference, depth, "type"), cell_types)
+
+
+def _labelled(replicates: MarkerTable, cell_types: Mapping[str, str] | None) -> Atlas:
+    if cell_types is None:
+        return Atlas(replicates, replicates.names)
+    if absent := [name for name in replicates.names if name not in cell_types]:
+        raise InputError(f"No cell type is given for {listing(absent)}. Give each reference column one.")
+    return Atlas(replicates, tuple(cell_types[name] for name in replicates.names))
+
+
+def _by_position(table: MarkerTable, atlas: Atlas) -> MarkerTable:
+    markers = atlas.replicates.markers
+    if len(table.markers) != len(markers):
+        raise InputError(
+            f"The samples have {len(table.markers)} rows and the reference {len(markers)}. "
+            "Arrays need a row per marker, the same in both, and a column per sample or cell type."
+        )
+    return MarkerTable(markers, table.names, table.levels, table.depth)
+
+
+def _purity(purity: Any, names: Sequence[str]) -> ArrayLike:
+    if isinstance(purity, str | os.PathLike):
+        return purities(purity, read_per_sample(purity, "purity"), names)
+    if not isinstance(purity, pd.Series | Mapping):
+        return np.asarray(purity, float)
+    by_name = {str(name): value for name, value in purity.items()}
+    if absent := [name for name in names if name not in by_name]:
+        raise InputError(f"No purity is given for {listing(absent)}. Give every sample one; 0 means no tumour.")
+    return np.array([by_name[name] for name in names], float)

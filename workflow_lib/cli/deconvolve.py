@@ -1,0 +1,133 @@
+"""Estimate proportions from a table of counts or levels."""
+
+import argparse
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from workflow_lib.cli.options import add_cell_groups, cell_groups, refuse_overwriting
+from workflow_lib.errors import InputError, raise_problems
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from workflow_lib.analysis.results import Results
+
+log = logging.getLogger(__name__)
+
+OPTIONS: dict[str, dict[str, tuple[Any, str]]] = {
+    "celfie": {
+        "restarts": (int, "random starts, of which the most likely is kept"),
+        "max_iterations": (int, "of each start"),
+        "tolerance": (float, "the change in an iteration at which to stop"),
+    },
+    "emeth": {
+        "errors": (str, "normal or laplace"),
+        "penalty": (float, "the ridge penalty, chosen by cross-validation if not given"),
+        "folds": (int, "of the cross-validation"),
+        "weights": (str, "constant, binomial or a table"),
+        "tumour_levels": (str, "a table, if they are not to be learned"),
+    },
+    "statistics": {
+        "baseline": (str, "the group that the others are compared with"),
+        "variables": (lambda text: text.split(","), "further columns to test, with commas between"),
+        "covariates": (lambda text: text.split(","), "columns to adjust for, with commas between"),
+    },
+}
+INPUTS = ("samples", "reference", "cell_types", "manifest", "purity", "sheet", "weights", "tumour_levels")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--samples", required=True, metavar="TABLE", help="counts or levels, or CelFiE's joined layout")
+    add("--reference", metavar="TABLE", help="the atlas, or a public one's name; none for the joined layout")
+    add("--out", required=True, metavar="DIR", type=Path)
+    add("--cell-types", metavar="TABLE", help="sample and cell_type, where the reference's columns are replicates")
+    add("--manifest", metavar="TABLE", help="probes' positions, to join arrays with sequencing")
+    add("--method", action="extend", nargs="+", metavar="M", help="one or more; adaptive by default")
+    add(
+        "--unknowns",
+        default="auto",
+        metavar="N",
+        type=unknowns,
+        help="cell types that the atlas lacks; auto by default",
+    )
+    add("--purity", metavar="TABLE", help="sample and purity, for emeth")
+    add("--seed", default=0, metavar="N", type=whole_number)
+    add("--sheet", metavar="TABLE", help="sample, group and other columns, for statistics")
+    add("--no-report", action="store_true", help="write only the tables")
+    add_cell_groups(parser)
+    for section, options in OPTIONS.items():
+        group = parser.add_argument_group(section)
+        for name, (kind, meaning) in options.items():
+            group.add_argument(f"--{name.replace('_', '-')}", type=kind, help=meaning)
+
+
+def whole_number(text: str) -> int:
+    if int(text) < 0:
+        raise ValueError(text)
+    return int(text)
+
+
+def unknowns(text: str) -> int | str:
+    return text if text == "auto" else whole_number(text)
+
+
+def run(args: argparse.Namespace) -> None:
+    from workflow_lib.analysis.results import DETAILS
+    from workflow_lib.api import deconvolve
+    from workflow_lib.formats.sample_tables import read_cell_types, read_per_sample
+
+    methods = list(dict.fromkeys(name.lower() for text in args.method or ["adaptive"] for name in text.split(",")))
+    given = {
+        s: {n: getattr(args, n) for n in options if getattr(args, n) is not None} for s, options in OPTIONS.items()
+    }
+    for section, in_use in ("celfie", "celfie" in methods), ("emeth", "emeth" in methods), ("statistics", args.sheet):
+        for name in given[section] if not in_use else ():
+            needed = "--sheet" if section == "statistics" else f"--method {section}"
+            raise InputError(f"--{name.replace('_', '-')} has no effect without {needed}. Add that, or remove it.")
+    inputs = [path for name in INPUTS if (path := getattr(args, name)) and Path(path).is_file()]
+    refuse_overwriting(inputs, [args.out / f"{name}.tsv" for name in ("proportions", "qc", "grouped", *DETAILS)])
+    sheet = read_per_sample(args.sheet) if args.sheet else None
+    if sheet is not None:
+        from workflow_lib.analysis.study import StudySettings, check_study
+
+        raise_problems([f"{args.sheet}: {text}" for text in check_study(sheet, StudySettings(**given["statistics"]))])
+
+    settings = {"methods": methods, "unknowns": args.unknowns, "seed": args.seed, "cell_groups": cell_groups(args)}
+    settings |= {"celfie": given["celfie"], "emeth": given["emeth"]}
+    results = deconvolve(
+        args.samples,
+        args.reference,
+        cell_types=read_cell_types(args.cell_types) if args.cell_types else None,
+        purity=args.purity or (args.sheet if sheet is not None and "purity" in sheet and "emeth" in methods else None),
+        manifest=args.manifest,
+        **settings,
+    )
+    for stale in ("report.html", "group_tests.tsv"):
+        (args.out / stale).unlink(missing_ok=True)
+    results.write(args.out)
+    if sheet is not None or not args.no_report:
+        _report(args, results, sheet, settings | {"statistics": given["statistics"]}, inputs)
+    log.info("Wrote %s", args.out / ("proportions.tsv" if args.no_report else "report.html"))
+
+
+def _report(
+    args: argparse.Namespace,
+    results: "Results",
+    sheet: "pd.DataFrame | None",
+    settings: dict[str, Any],
+    inputs: list[str],
+) -> None:
+    from workflow_lib.analysis.statistics import StudySettings, analyse, write_findings
+
+    findings = analyse(results, sheet, StudySettings(**settings["statistics"]))
+    write_findings(args.out, findings)
+    if not args.no_report:
+        from workflow_lib.files import sha256
+        from workflow_lib.report.page import write_report
+        from workflow_lib.report.provenance import library_versions
+
+        checksums = {path: sha256(path) for path in inputs}
+        provenance = {"settings": settings, "inputs": checksums, "versions": library_versions(), "multiqc": None}
+        write_report(args.out, results, findings, provenance)

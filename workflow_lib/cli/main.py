@@ -1,0 +1,37 @@
+"""The entry point. Each subcommand is a module with a docstring, `add_arguments` and `run`."""
+
+import argparse
+import logging
+import sys
+from collections.abc import Sequence
+
+from workflow_lib import __version__
+from workflow_lib.cli import check, convert, deconvolve, demo, init, run
+from workflow_lib.errors import InputError
+
+COMMANDS = (demo, init, check, run, convert, deconvolve)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="cytosift", description="From bisulfite sequencing to cell-type proportions.")
+    parser.add_argument("--version", action="version", version=f"cytosift {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in COMMANDS:
+        name = module.__name__.rpartition(".")[2]
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False)
+        command.set_defaults(module=module, parser=command)
+        module.add_arguments(command)
+    args, args_left = parser.parse_known_args(argv)
+    if args_left and args.module is not run:
+        args.parser.error(f"unrecognized arguments: {' '.join(args_left)}")
+    args.snakemake_options = args_left
+
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("workflow_lib").setLevel(logging.INFO)
+    try:
+        return args.module.run(args) or 0
+    except (InputError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130

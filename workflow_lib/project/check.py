@@ -1,0 +1,154 @@
+"""What a look at the start of each file can find, before hours are spent on it."""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from workflow_lib.analysis.methods import group_members
+from workflow_lib.errors import InputError
+from workflow_lib.files import atomic
+from workflow_lib.formats.atlases import read_atlas
+from workflow_lib.formats.calls import inspect_call_file
+from workflow_lib.formats.genome import Genome, open_genome
+from workflow_lib.formats.public import build_key
+from workflow_lib.formats.spreadsheet import listing
+from workflow_lib.formats.uxm_atlas import read_uxm_atlas
+from workflow_lib.project.model import Project
+from workflow_lib.project.sheets import Lane, Sample
+from workflow_lib.reads.fastq import inspect_fastq
+from workflow_lib.reads.inspection import inspect_alignments
+from workflow_lib.reference.cohort import gather_columns
+
+PROGRAMS = (
+    "fastqc",
+    "trim_galore",
+    "bismark_genome_preparation",
+    "bismark",
+    "deduplicate_bismark",
+    "bowtie2",
+    "samtools",
+    "MethylDackel",
+    "multiqc",
+)
+CHR1_LENGTHS = {248_956_422: "hg38", 249_250_621: "hg19"}
+PASSED = Path("work/checked.json")
+GO_ON = "To go on without a sample, list it under `exclude_samples` in the config; the others' finished work is kept."
+
+
+def check_project(project: Project, *, conda: bool, say: Callable[[str], None] | None = None) -> list[str]:
+    """Return every problem. With `say`, each file is described; without, files that passed before are skipped."""
+    problems = [] if conda else list(_missing_programs(project))
+    fasta = project.files.get("genome")
+    if fasta and not Path(fasta).exists():
+        genome = None  # not downloaded yet
+    else:
+        try:
+            genome = open_genome(fasta) if fasta else None
+        except InputError as error:
+            return [*problems, str(error)]
+    problems += _build_problems(project, genome)
+    for check in (_check_atlas, _check_tables):
+        try:
+            check(project, genome)
+        except InputError as error:
+            problems.append(str(error))
+    return problems + _sample_problems(project, genome, say)
+
+
+def _missing_programs(project: Project) -> Iterator[str]:
+    reads = any(sample.kind == "fastq" for sample in project.samples.values())
+    if reads and project.config["protocol"] == "bismark" and (absent := [p for p in PROGRAMS if not shutil.which(p)]):
+        yield (
+            f"`protocol: bismark` needs {', '.join(absent)}, which PATH lacks. "
+            "Run with --use-conda, install them, or set `protocol: fast`."
+        )
+
+
+def _build_problems(project: Project, genome: Genome | None) -> Iterator[str]:
+    build = project.config["build"]
+    actual = genome and CHR1_LENGTHS.get(genome.lengths.get(genome.resolve("chr1") or "", 0))
+    if actual and build_key(build) in CHR1_LENGTHS.values() and actual != build_key(build):
+        yield f"config: the genome is {actual}, by the length of chr1, but 'build' is {build}. Set `build: {actual}`."
+
+
+def _check_atlas(project: Project, genome: Genome | None) -> None:
+    path, build = project.files.get("atlas"), project.config["build"]
+    if path is None or not Path(path).exists():
+        return
+    if project.uxm_atlas:
+        read_uxm_atlas(path, genome)
+        return
+    atlas = read_atlas(path)
+    group_members(atlas, project.config["cell_groups"])
+    markers = atlas.replicates.markers
+    if "probe" in markers:
+        if "manifest" not in project.files and any(sample.kind != "table" for sample in project.cohort):
+            raise InputError(f"{path} is keyed by array probes. Give their positions on {build} as `manifest`.")
+    elif atlas.build and build_key(atlas.build) != build_key(build):
+        raise InputError(f"{path} is on {atlas.build}, but `build` is {build}. Use the atlas's build and its genome.")
+    elif genome:
+        lengths = markers["chrom"].map(
+            {c: genome.lengths.get(genome.resolve(c) or "", 0) for c in set(markers["chrom"])}
+        )
+        if not (markers["start"] < lengths).any():
+            raise InputError(
+                f"No marker of {path} lies on the genome: it has {listing(markers['chrom'].unique())}, and the genome "
+                f"{listing(genome.lengths)}. Give the genome that the atlas was made on."
+            )
+
+
+def _check_tables(project: Project, genome: Genome | None) -> None:
+    """Each table's header alone would do, but a table is quick to read whole."""
+    for samples in (project.cohort, project.references):
+        paths = [sample.files[0] for sample in samples if sample.kind == "table"]
+        if paths and all(map(os.path.exists, paths)):
+            gather_columns(paths, [sample.name for sample in samples])
+
+
+def _sample_problems(project: Project, genome: Genome | None, say: Callable[[str], None] | None) -> list[str]:
+    before = set(json.loads(PASSED.read_bytes())) if PASSED.exists() and not say else set()
+    passed, problems = [], []
+    for sample in project.samples.values():
+        shared = [*project.named("genome").values(), *filter(None, [project.chains.get(sample.build)])]
+        for lane in sample.lanes if sample.kind != "table" else ():
+            if not all(map(os.path.exists, [*lane.files, *(shared if sample.kind != "fastq" else [])])):
+                found = "will be checked once all that it needs is downloaded"
+            elif (identity := _identity(sample, [*lane.files, *shared])) in before:
+                passed.append(identity)
+                continue
+            else:
+                try:
+                    found = _describe(sample, lane, genome, project.chains.get(sample.build))
+                    passed.append(identity)
+                except InputError as error:
+                    problems.append(f"sample '{sample.name}': {error}")
+                    continue
+            if say:
+                say(f"{sample.name}: {project.sources.typed[lane.file]}: {found}")
+    if not say:
+        with atomic(PASSED) as partial:
+            partial.write_text(json.dumps(passed))
+    if problems:
+        problems[-1] += f"\n{GO_ON}"
+    return problems
+
+
+def _identity(sample: Sample, paths: list[str]) -> str:
+    stats = [(path, (stat := Path(path).stat()).st_size, stat.st_mtime_ns) for path in paths if Path(path).exists()]
+    return hashlib.sha256(repr((sample, stats)).encode()).hexdigest()[:16]
+
+
+def _describe(sample: Sample, lane: Lane, genome: Genome | None, chain: str | None) -> str:
+    if sample.kind == "fastq":
+        reads = inspect_fastq(lane.file, lane.file2, sample.kit)
+        layout = "paired" if reads.paired else "single-end"
+        return f"FASTQ, {layout}, {reads.read_length} bases, {reads.direction or 'direction not evident'}"
+    if sample.kind == "alignment":
+        assert genome
+        found = inspect_alignments(lane.file, genome, sample.kit)
+        return ", ".join(filter(None, (found.format, found.chemistry, found.direction, *found.warnings)))
+    calls = inspect_call_file(lane.file, lane.file2, genome=genome, format=sample.format, chain=chain)
+    return f"{calls.format}, {calls.base}-based, contigs {listing(calls.contigs, 3)}"
