@@ -70,9 +70,7 @@ def fit_celfie(
     first_beta = np.vstack([fixed, ref_meth / (ref_meth + ref_unmeth)])
     shape = n_samples, len(first_beta)
     rng = np.random.default_rng(seed)
-    starts = (
-        (rng.random(shape) for _ in range(restarts)) if start is None else [inputs.as_matrix(start, "start", shape)]
-    )
+    starts = (rng.random(shape) for _ in range(restarts)) if start is None else [_given_start(start, shape)]
 
     dtype = np.float32 if tolerance >= SINGLE_PRECISION_TOLERANCE else np.float64
     sample_blocks = to_blocks(meth, dtype), to_blocks(unmeth, dtype)
@@ -93,6 +91,13 @@ def fit_celfie(
     if ref_depth is None:
         beta[: len(fixed)] = reference
     return CelfieFit(alpha, lower, upper, beta, likelihood, n_iter, converged)
+
+
+def _given_start(start: ArrayLike, shape: tuple[int, int]) -> Floats:
+    proportions = inputs.as_matrix(start, "start", shape)
+    if not (proportions > 0).all():
+        raise InputError("Every proportion in start must be above 0, because the EM never leaves 0.")
+    return proportions
 
 
 def _sample_counts(meth: ArrayLike, depth: ArrayLike) -> tuple[Floats, Floats]:

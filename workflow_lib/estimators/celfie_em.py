@@ -84,8 +84,13 @@ def iterate(
             off_total = reads[n]
             for t in range(n_types):
                 off_total -= alpha[n, t] * score[n, t]
+            given = 0.0
             for t in range(n_types):
-                share = max(alpha[n, t] * (score[n, t] + off_total) / reads[n], SMALLEST_PROPORTION)
+                score[n, t] = alpha[n, t] * max(score[n, t] + off_total, 0.0)
+                given += score[n, t]
+            for t in range(n_types):
+                # Dividing by `reads` would be the same on paper, but lets rounding errors in the sum grow.
+                share = max(score[n, t] / given, SMALLEST_PROPORTION)
                 alpha_change += abs(share - alpha[n, t])
                 alpha[n, t], score[n, t] = share, 0.0
 

@@ -122,9 +122,12 @@ def _huber(design: Floats, levels: Floats) -> Floats:
     from statsmodels.robust.robust_linear_model import RLM
 
     plain = _least_squares(design, levels)
-    if np.median(np.abs(levels - design @ plain)) < 1e-9:  # an exact fit leaves no scale to judge outliers by
+    # An exact fit leaves no scale to judge outliers by.
+    if len(levels) <= len(plain) or np.median(np.abs(levels - design @ plain)) < 1e-9:
         return plain
-    return RLM(levels, design, M=HuberT(HUBER_LIMIT)).fit(conv="coefs", tol=1e-6).params
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*rank-deficient")  # identical types; their intervals say so
+        return RLM(levels, design, M=HuberT(HUBER_LIMIT)).fit(conv="coefs", tol=1e-6).params
 
 
 def _svr(design: Floats, levels: Floats, cost: float, max_iterations: int = 100_000) -> Floats:

@@ -13,6 +13,7 @@ import numpy as np
 from workflow_lib.estimators.simplex import BLOCK_VALUES, Floats, solve_quadratic, weighted_gram
 
 RESAMPLES = 200
+FLAT = 1e-9  # curvature, relative to the mean, below which the markers cannot tell two types apart
 Constraint = Literal["simplex", "non-negative", "none"]
 
 
@@ -41,6 +42,9 @@ def resampled_intervals(
     n_markers = np.count_nonzero((pull != 0) | (curvature != 0), axis=1)
     spare = n_markers - n_types
     spread = weighted_gram(design, pull**2) * (n_markers / np.maximum(spare, 1))[:, None, None] + prior
+    # Between identical types there is neither pull nor curvature. Any split is as good, so let them slide.
+    flat = FLAT * np.maximum(np.trace(hessians, axis1=1, axis2=2) / n_types, 1e-100)[:, None, None] * np.eye(n_types)
+    hessians, shake = hessians + flat, _square_root(spread) + 10 * flat
     # The same draws for every sample, so that an interval does not depend on the sample's place in the cohort.
     draws = np.random.default_rng(seed).standard_normal((RESAMPLES // 2, n_types))
     draws = np.vstack([draws, -draws])
@@ -49,7 +53,7 @@ def resampled_intervals(
     size = max(1, BLOCK_VALUES // 4 // (RESAMPLES * n_types**2))
     for first in range(0, n_samples, size):
         rows = slice(first, first + size)
-        refits = _refit(coefficients[rows], hessians[rows], draws @ _square_root(spread[rows]), constraint)
+        refits = _refit(coefficients[rows], hessians[rows], draws @ shake[rows], constraint)
         limits[:, rows] = np.quantile(as_proportions(refits), [0.025, 0.975], axis=1, method="median_unbiased")
     limits[:, spare <= 0] = [[[0.0]], [[1.0]]]
     estimate = as_proportions(coefficients)
@@ -84,7 +88,7 @@ def _square_root(matrices: Floats) -> Floats:
 
 def _refit(coefficients: Floats, hessians: Floats, shakes: Floats, constraint: Constraint) -> Floats:
     if constraint == "none":
-        return coefficients[:, None, :] + shakes @ np.linalg.pinv(hessians, hermitian=True)
+        return coefficients[:, None, :] + shakes @ np.linalg.inv(hessians)
     linear = coefficients[:, None, :] @ hessians + shakes
     start = np.repeat(coefficients, RESAMPLES, axis=0)
     refits = solve_quadratic(
