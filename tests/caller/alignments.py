@@ -100,6 +100,8 @@ def pileup(path, sequences, is_top):
             if read.flag & 0xF04 or read.mapping_quality < 10:
                 continue
             top = is_top(read)
+            # pysam takes padding for an insertion.
+            read.cigartuples = [pair for pair in read.cigartuples if pair[0] != pysam.CPAD]
             for index, at in read.get_aligned_pairs(matches_only=True):
                 at -= not top
                 if at >= 0 and sequences[read.reference_name][at : at + 2] == "CG":

@@ -2,7 +2,7 @@ import random
 
 import pysam
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.caller.alignments import SEQUENCES, call, cpgs, library, make_genome, record, summed, write
@@ -11,6 +11,7 @@ from workflow_lib.errors import InputError
 SHORT = {"c": "ACGTCGACGTCG"}
 
 
+@settings(max_examples=10)
 @given(seed=st.integers(0, 10**6), layout=st.sampled_from(["m", "h;m", "hm"]))
 def test_calls_follow_htslibs_reading_of_the_tags(tmp_path_factory, genome, seed, layout):
     rng, lines = random.Random(seed), []

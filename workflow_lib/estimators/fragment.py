@@ -24,6 +24,8 @@ STRAYS = (0.005, 0.03, 0.1)  # CpGs that differ, in the patterns where a molecul
 CALL_ERROR = STRAYS[0]  # conversion and sequencing errors: no level is nearer than this to 0 or 1
 MIN_SHARE = 0.0005  # what rounds to 0 in a UXM atlas
 PRIOR_FRAGMENTS = 20.0  # how many of a marker's own fragments weigh as much as the patterns of all markers
+PATTERN_STEPS = 30
+_MIN_GAIN = 1e-4  # in log-likelihood
 _FLOOR = 1e-12  # keeps a fragment that no type explains from deciding the fit
 
 
@@ -31,7 +33,7 @@ _FLOOR = 1e-12  # keeps a fragment that no type explains from deciding the fit
 class FragmentFit:
     proportions: Floats  # (n_types,), or a row for each row of `weights`; sums to 1
     log_likelihood: float  # of the fit without weights
-    n_iter: int
+    n_iter: int  # rounds of learning patterns
     converged: bool
 
 
@@ -42,44 +44,42 @@ def fit_fragments(
     patterns: Floats | None = None,
     weights: ArrayLike | None = None,
     tol: float = 1e-4,
-    max_iter: int = 200,
+    max_iter: int = 50,
 ) -> FragmentFit:
     """Fit one sample, whose fragments were cut to the atlas's markers; types are in the order of `atlas.cell_types`.
 
-    `patterns` comes from `learn_patterns`. Without it, one set of pattern weights for all markers is learned from the
-    sample. A UXM atlas needs neither, as it states how often each type's fragments are unmethylated.
+    `patterns` comes from `learn_patterns`. Without it they are learned from the sample, in turn with the proportions,
+    until no proportion moves by `tol`. A UXM atlas needs none, as it states how often fragments are unmethylated.
     `weights` says how many times each marker counts: (n_markers,), or (n_fits, n_markers) to resample markers.
-    Stops once a round gains less than `tol` in log-likelihood.
     """
+    n_iter, converged = 0, True
     if isinstance(atlas, UxmAtlas):
         shares = np.nan_to_num(atlas.shares.T).clip(MIN_SHARE, 1 - MIN_SHARE)
         hits, total = count_classes(sample, atlas)
         marker, count = np.tile(np.arange(len(total)), 2), np.concatenate([hits, total - hits])
-        chances = np.concatenate([shares, 1 - shares])[None]
+        chances = np.concatenate([shares, 1 - shares])
+        proportions = _maximise(chances, count)
     else:
         levels = _levels(atlas)
         sample = _at_known_markers(sample, levels)
         if not len(sample.count):
             raise InputError("No fragment has a CpG called inside a marker. Check the sample's depth and genome.")
         marker, count = sample.marker.astype(np.intp), sample.count.astype(float)
-        chances = pattern_chances(sample.called[:, None], sample.methylated[:, None], levels.T[marker])
-        if patterns is not None:
-            chances = np.einsum("prt,rp->rt", chances, patterns[marker])[None]
+        by_pattern = pattern_chances(sample.called[:, None], sample.methylated[:, None], levels.T[marker])
+        chances = by_pattern.mean(axis=0) if patterns is None else _blend(by_pattern, patterns[marker])
+        proportions, converged = _maximise(chances, count), patterns is not None
+        while not converged and n_iter < max_iter:
+            learned = _marker_patterns((by_pattern @ proportions).T, marker, count, levels.shape[1])
+            chances = _blend(by_pattern, learned[marker])
+            previous, proportions = proportions, _maximise(chances, count, proportions)
+            n_iter, converged = n_iter + 1, bool(np.abs(proportions - previous).max() < tol)
 
-    # chances[pattern, row, type]. Each round finds the best proportions for the patterns' weights, then the reverse.
-    mix, proportions = (np.full(size, 1 / size) for size in (chances.shape[0], chances.shape[2]))
-    likelihood, converged, n_iter = -np.inf, False, 0
-    while not converged and n_iter < max_iter:
-        by_type = np.tensordot(mix, chances, 1)
-        proportions, _ = _maximise(by_type, count, proportions, tol)
-        mix, reached = _maximise((chances @ proportions).T, count, mix, tol)
-        likelihood, converged, n_iter = reached, reached - likelihood < tol, n_iter + 1
-
+    log_likelihood = float(count @ np.log(chances @ proportions))
     if weights is not None:
         times = np.asarray(weights, float)
-        fits = [_maximise(by_type, count * row[marker], proportions, tol)[0] for row in np.atleast_2d(times)]
+        fits = [_maximise(chances, count * row[marker], proportions) for row in np.atleast_2d(times)]
         proportions = np.reshape(fits, (*times.shape[:-1], -1))
-    return FragmentFit(proportions, likelihood, n_iter, converged)
+    return FragmentFit(proportions, log_likelihood, n_iter, converged)
 
 
 def learn_patterns(references: Sequence[Fragments], labels: Sequence[str], atlas: Atlas) -> Floats:
@@ -95,17 +95,25 @@ def learn_patterns(references: Sequence[Fragments], labels: Sequence[str], atlas
     marker, count = (np.concatenate([getattr(part, name) for part in parts]) for name in ("marker", "count"))
     if not len(count):
         raise InputError("No reference has a fragment inside a marker. Check the references' genome.")
-    even = np.full(chances.shape[1], 1 / chances.shape[1])
+    return _marker_patterns(chances, marker, count.astype(float), levels.shape[1])
+
+
+def _marker_patterns(chances: Floats, marker: NDArray[np.integer], count: Floats, n_markers: int) -> Floats:
+    """EM for each marker's pattern weights, shrunk towards those of all markers. `chances` is (n_rows, n_patterns)."""
     # A little of every pattern, or no marker could take up one that is rare overall.
-    overall = 0.95 * _maximise(chances, count, even, 1e-3)[0] + 0.05 * even
-    patterns = np.tile(overall, (levels.shape[1], 1))
-    for _ in range(30):
-        joint = chances * patterns[marker]
-        expected = joint * (count / joint.sum(axis=1))[:, None]
-        patterns = np.column_stack([np.bincount(marker, column, len(patterns)) for column in expected.T])
-        patterns += PRIOR_FRAGMENTS * overall
-        patterns /= patterns.sum(axis=1, keepdims=True)
-    return patterns
+    overall = 0.95 * _maximise(chances, count) + 0.05 / chances.shape[1]
+    by_row, patterns = np.ascontiguousarray(chances.T), np.tile(overall[:, None], n_markers)
+    for _ in range(PATTERN_STEPS):
+        joint = by_row * patterns.take(marker, axis=1)
+        joint *= count / joint.sum(axis=0)
+        patterns = np.array([np.bincount(marker, row, n_markers) for row in joint]) + PRIOR_FRAGMENTS * overall[:, None]
+        patterns /= patterns.sum(axis=0)
+    return patterns.T
+
+
+def _blend(by_pattern: Floats, patterns: Floats) -> Floats:
+    """(n_patterns, n_rows, n_types) and (n_rows, n_patterns) -> each row's chance in each type."""
+    return np.einsum("prt,rp->rt", by_pattern, patterns)
 
 
 def pattern_chances(called: NDArray[np.integer], methylated: NDArray[np.integer], level: Floats) -> Floats:
@@ -143,16 +151,16 @@ def _at_known_markers(fragments: Fragments, levels: Floats) -> Fragments:
     return Fragments.tally(fragments.marker, fragments.called, fragments.methylated, fragments.count * known)
 
 
-def _maximise(chances: Floats, count: ArrayLike, start: Floats, tol: float) -> tuple[Floats, float]:
-    """The mixture of the columns of `chances` that makes the counted rows most likely, and its log-likelihood."""
-    count = np.asarray(count, float)
+def _maximise(chances: Floats, count: Floats, start: Floats | None = None) -> Floats:
+    """The mixture of the columns of `chances` that makes the counted rows most likely."""
+    shares = np.full(chances.shape[1], 1 / chances.shape[1]) if start is None else start
     if not count.any():
-        return np.full_like(start, np.nan), np.nan
+        return shares * np.nan
 
     def log_likelihood(shares: Floats) -> float:
         return float(count @ np.log(chances @ shares))
 
-    shares, reached = start, log_likelihood(start)
+    reached = log_likelihood(shares)
     for _ in range(100):
         ratio = chances / (chances @ shares)[:, None]
         gradient = count @ ratio
@@ -166,6 +174,6 @@ def _maximise(chances: Floats, count: ArrayLike, start: Floats, tol: float) -> t
                 best, value = trial, trial_value
                 break
         shares, reached, gain = best, value, value - reached
-        if gain < tol:
+        if gain < _MIN_GAIN:
             break
-    return shares, reached
+    return shares
