@@ -133,6 +133,11 @@ def test_regions_with_or_without_a_header(saved, text):
     assert read_regions(saved(text)).to_numpy().tolist() == [["chr1", 5, 9], ["2", 0, 7]]
 
 
+def test_short_first_region_is_not_taken_for_a_title(saved):
+    with pytest.raises(InputError, match="line 2: 4 cells"):
+        read_regions(saved("chr1\t5\t9\nchr2\t0\t7\tb\nchr3\t0\t7\tc\n"))
+
+
 @pytest.mark.parametrize(
     "text",
     [

@@ -21,6 +21,8 @@ SAVED = {
     "empty rows": "\n\t\t\n" + CLEAN.replace("\n", "\n\n\t\t\n"),
     "title": "Plasma study, 2024, v2\nExported:\ttoday\n\n" + CLEAN,
     "comments": "# a note\n#" + CLEAN + "# dropped\tcase\t0.1\n",
+    "a comment that lists the columns": "# sample, group and purity go here\n" + CLEAN,
+    "no-break spaces": CLEAN.replace(" ", "\xa0"),
     "empty columns": "".join(f",{line},,\n" for line in CLEAN.replace("\t", ",").splitlines()),
     "quotes": "".join('"' + line.replace("\t", '", "') + '"\n' for line in CLEAN.splitlines()),
     "no last line break": CLEAN.removesuffix("\n"),
@@ -56,6 +58,11 @@ def test_workbook_keeps_text_and_whole_numbers(tmp_path):
         4: {"Sample": "001", "age": "40", "purity": "0.5"},
         5: {"Sample": "7", "age": "", "purity": "1"},
     }
+
+
+def test_accents_are_composed_except_in_paths(tmp_path):
+    sheet = read_table(saved(tmp_path, "sample,file\ne\u0301,e\u0301\n"))
+    assert sheet.to_numpy().tolist() == [["\xe9", "e\u0301"]]
 
 
 def test_rows_are_indexed_by_their_line(tmp_path):

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -72,7 +73,7 @@ class Table:
         filled = {column for row in body for column, cell in enumerate(row) if cell}
         self._kept = [column for column, name in enumerate(names) if name or column in filled]
         self._spare = sorted(set(range(self._width)) - set(self._kept))
-        self.header = [re.sub(f"^'(?='*{FORMULA_START})", "", names[column]) for column in self._kept]
+        self.header = [re.sub(f"^'(?='*{FORMULA_START})", "", plain_name(names[column])) for column in self._kept]
         self._header_row = names
 
     def header_is_data(self) -> None:
@@ -93,17 +94,20 @@ class Table:
 
     def _read_head(self) -> list[tuple[int, str]]:
         head: list[tuple[int, str]] = []
+        last_comment = 0
         for number, line in self._lines:
-            words = set(re.split(r'[\t;,"]', line[:200].lower().lstrip("#").strip()))
             if not head and line.lstrip('" ').startswith(("#", "!", "track ", "browser ")):
-                if not ({"chrom", "chr", "sample"} & words and len(words) > 1):
-                    self.preamble.append(line)
-                    continue
-                line = re.sub(r"^(\"?)#+ *", r"\1", line)
-            if head or line.strip(' \t;,"'):
+                self.preamble.append(line)
+                last_comment = number
+            elif head or line.strip(' \t;,"'):
                 head.append((number, line))
             if len(head) == HEAD_ROWS:
                 break
+        if self.preamble and not any(_has_header_word(line) for _, line in head):
+            uncommented = re.sub(r'^("?)#+ *', r"\1", self.preamble[-1])
+            if _has_header_word(uncommented):  # as in VCF, and some BED
+                self.preamble.pop()
+                head.insert(0, (last_comment, uncommented))
         if not head:
             raise InputError(f"{self.path} is empty: it has no header and no rows. Check that it was saved whole.")
         return head
@@ -229,9 +233,20 @@ def _find_header(rows: list[list[str]]) -> int:
         return 0
     typical = median_high([_reach(row) for _, row in filled if _reach(row) > 1] or [1])
     for (at, row), (_, below) in zip(filled, [*filled[1:], (0, [])], strict=True):
-        if _reach(row) >= typical or (_reach(row) == typical - 1 and _has_decimals(below)):
+        is_interval = len(row) > 2 and row[1].isdecimal() and row[2].isdecimal()
+        if _reach(row) >= typical or is_interval or (_reach(row) == typical - 1 and _has_decimals(below)):
             return at
     return 0
+
+
+def _has_header_word(line: str) -> bool:
+    cells = re.split("[\t;,]", line.lower())
+    return len(cells) > 1 and any(cell.strip(' "') in HEADER_WORDS for cell in cells)
+
+
+def plain_name(name: str) -> str:
+    """Names that look alike are alike, whichever way their accents and spaces were encoded."""
+    return unicodedata.normalize("NFC", name).replace("\xa0", " ")
 
 
 def _reach(row: list[str]) -> int:

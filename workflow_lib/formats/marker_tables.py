@@ -32,7 +32,9 @@ MAX_VALUES = 1_000_000_000
 PROBE_HEADINGS = ("probe", "probe_id", "probeid", "id_ref", "ilmnid", "targetid", "cpg", "cpgs")
 PROBE_ID = r"(cg|rs)\d{4,}\w*|ch\.\w+\.\w+"
 # Columns that describe the marker or the assay, and are no sample.
-ANNOTATION = re.compile(r"startcpg|endcpg|strand|name|gene|width|n_?cpgs?|.*detection.?p.?val.*", re.IGNORECASE)
+ANNOTATION = re.compile(
+    r"startcpg|endcpg|strand|name|gene|width|notes?|remarks?|comments?|n_?cpgs?|.*detection.?p.?val.*", re.IGNORECASE
+)
 COUNT_COLUMN = re.compile(r"(.+)[_ ](meth|depth)", re.IGNORECASE | re.DOTALL)
 # Noise carries levels this far outside 0-1, and one in a thousand twice as far.
 NOISE = 0.5
@@ -86,7 +88,7 @@ def is_marker_table(path: StrPath) -> bool:
         table = Table(path)
     except InputError:
         return False
-    if any(COUNT_COLUMN.fullmatch(name) for name in table.header):
+    if len({match[2].lower() for name in table.header if (match := COUNT_COLUMN.fullmatch(name))}) == 2:
         return True
     # Call files that have a header name their measures, where a level table names samples.
     measures = {"meth", "depth", "coverage", "cov", "freqc", "score", "level", "beta", "percent", "methylated"}
@@ -136,7 +138,7 @@ def _layout(table: Table) -> list[_Block]:
         return [_Block((*probe,), block.names, block.values) if probe and not block.has_counts else block]
     if set(keys) & {*HEADINGS[0], *HEADINGS[1], *HEADINGS[2]}:
         _refuse_header(table, f"found {listing(header)}, but regions need the columns chrom, start and end.")
-    if re.fullmatch(PROBE_ID, header[0]):
+    if re.fullmatch(PROBE_ID, header[0]) or (header[0] and not probe and re.fullmatch(r"0[.,]\d{3,}", header[-1])):
         _refuse_header(table, f"'{header[0]}' stands where the header should. Probes go in rows and samples in "
                        "columns, under a header that names the samples.")  # fmt: skip
     key = probe[0] if probe else 0

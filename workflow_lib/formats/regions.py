@@ -35,7 +35,7 @@ def region_columns(table: Table) -> list[tuple[int, ...]]:
 def starts_with_region(table: Table) -> bool:
     """Whether the first row is an interval and so no header, as in BED."""
     cells = table.header
-    return len(cells) >= 3 and not region_columns(table) and all(re.fullmatch(r"-?\d[\d.,e+]*", c) for c in cells[1:3])
+    return len(cells) >= 3 and not region_columns(table) and all(re.fullmatch(r"-?\d[\d.,eE+]*", c) for c in cells[1:3])
 
 
 def is_one_based(table: Table) -> bool:

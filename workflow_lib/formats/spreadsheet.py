@@ -10,11 +10,12 @@ import pyarrow.compute as pc
 
 from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath, atomic
-from workflow_lib.formats.delimited import FORMULA_START, Table
+from workflow_lib.formats.delimited import FORMULA_START, Table, plain_name
 from workflow_lib.formats.numbers import NUMBER, NumberParser
 from workflow_lib.tables import Floats
 
 WRITE_CELLS = 1 << 21
+PATH_COLUMNS = ("file", "file2")  # file systems tell apart names that look alike
 
 
 def read_table(path: StrPath) -> pd.DataFrame:
@@ -30,8 +31,9 @@ def read_table(path: StrPath) -> pd.DataFrame:
     columns: dict[str, list[str]] = {name: [] for name in table.header}
     for batch in table.batches():
         lines += batch.lines.tolist()
-        for column, cells in enumerate(columns.values()):
-            cells += batch.text(column).to_pylist()
+        for column, (name, cells) in enumerate(columns.items()):
+            text = batch.text(column).to_pylist()
+            cells += text if name.lower() in PATH_COLUMNS else map(plain_name, text)
     return pd.DataFrame(columns, index=pd.Index(lines, dtype=int), dtype=str)
 
 
