@@ -139,6 +139,12 @@ def test_truncation_leaves_no_output(tmp_path, genome, sites):
     assert not (tmp_path / "out").exists()
 
 
+def test_inspection_finds_a_cut_beyond_its_sample(tmp_path):
+    text = "".join(f"chr1\t{pos}\t{pos + 2}\t50\t1\t1\n" for pos in range(0, 1_000_000, 4))
+    (tmp_path / "calls").write_bytes(gzip.compress(text.encode(), 1)[:-100])
+    refused(tmp_path / "calls", None, "truncated")
+
+
 def test_damaged_stored_calls(tmp_path, genome, sites):
     write_calls(
         tmp_path / "stored", read_call_file(save(tmp_path / "a", lines("cov", sites)), genome=genome, notes={}), {}

@@ -13,6 +13,7 @@ from workflow_lib.formats.liftover import lift
 from workflow_lib.formats.placing import Placement
 from workflow_lib.formats.recognition import FORMATS, Reading, recognise
 from workflow_lib.formats.sites import Sites
+from workflow_lib.formats.streams import verify_if_small
 
 __all__ = ["FORMATS", "CallFile", "inspect_call_file", "read_call_file"]
 
@@ -37,6 +38,8 @@ def inspect_call_file(
     """Judge a file by its first rows, and raise what reading them would."""
     loaded = Chain(chain) if chain else None
     trial = recognise(path, path2, _sites(genome, loaded), format)
+    if not trial.whole:
+        verify_if_small(path)
     if loaded and not genome:
         list(lift(trial.blocks, loaded, None, {}, source=str(path)))
     return CallFile(trial.reading.format, trial.reading.base, tuple(trial.placement.contigs))

@@ -16,6 +16,7 @@ from workflow_lib.files import StrPath
 CHUNK_BYTES = 1 << 20
 MAX_LINE_BYTES = 1 << 20
 PROGRESS_SECONDS = 15
+MAX_VERIFIED_BYTES = 1 << 26
 _BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 _DAMAGE: Any = (EOFError, isal_zlib.error, igzip.BadGzipFile)
 
@@ -39,6 +40,14 @@ def open_bytes(path: StrPath) -> Iterator[BinaryIO]:
             yield igzip.open(raw) if magic[:2] == _BGZF_END[:2] else raw
         except _DAMAGE as error:
             raise InputError(f"{path} is truncated or damaged ({error}). Copy or download it again.") from None
+
+
+def verify_if_small(path: StrPath) -> None:
+    """Only unpacking to the end shows that plain gzip is whole, so do that where it takes under a second."""
+    if Path(path).stat().st_size <= MAX_VERIFIED_BYTES:
+        with open_bytes(path) as handle:
+            while handle.read(CHUNK_BYTES):
+                pass
 
 
 def line_chunks(path: StrPath) -> Iterator[bytes]:
