@@ -1,4 +1,4 @@
-"""Loads the project. Every other rule file sees `config`, `project` and the helpers here."""
+# Loads the project. Every other rule file sees `config`, `project` and the helpers here.
 
 import os
 import sys
@@ -58,7 +58,6 @@ def literal(value):
 
 onstart:
     from snakemake.settings.types import DeploymentMethod
-
     from workflow_lib.errors import raise_problems
     from workflow_lib.project.check import check_project
 

@@ -1,4 +1,4 @@
-"""Each sample at the markers, and the cohort's table."""
+# Each sample at the markers, and the cohort's table.
 
 
 def sums_of(samples):

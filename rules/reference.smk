@@ -1,4 +1,4 @@
-"""Three roads to results/atlas.tsv, results/markers.bed and work/regions.bed, the regions that samples are summed over."""
+# Each kind of reference ends in results/atlas.tsv, results/markers.bed and work/regions.bed, which samples are summed over.
 
 MARKER_FILES = project.named("bed", "exclude")
 MARKER_SETTINGS = config["markers"] | MARKER_FILES

@@ -84,7 +84,9 @@ def _adaptive(samples: MarkerTable, atlas: Atlas, groups: Floats, settings: Sett
 def _celfie(samples: MarkerTable, atlas: Atlas, groups: Floats, settings: Settings) -> Estimate:
     from workflow_lib.estimators.celfie import fit_celfie
 
-    unknowns = int(len(samples.names) >= MIN_SAMPLES_FOR_UNKNOWN) if settings.unknowns == "auto" else settings.unknowns
+    # Arrays have too little noise to stop an unknown from becoming the cohort's average.
+    enough = len(samples.names) >= MIN_SAMPLES_FOR_UNKNOWN and samples.depth is not None
+    unknowns = int(enough) if settings.unknowns == "auto" else settings.unknowns
     log.info("celfie learns %d unknown cell type(s) from %d sample(s).", unknowns, len(samples.names))
     # Array levels are all equally precise, so each stands for the same number of reads.
     depth = ARRAY_DEPTH * np.isfinite(samples.levels) if samples.depth is None else samples.depth

@@ -57,7 +57,7 @@ def _sample_conflicts(project: Project) -> Iterator[str]:
 def _method_conflicts(project: Project) -> Iterator[str]:
     methods, unknowns = project.config["methods"], project.config["unknowns"]
     if "celfie" in methods and unknowns != "auto" and 0 < len(project.cohort) <= unknowns:
-        yield f"config: 'unknowns' is {unknowns}, too many for celfie to learn from {len(project.cohort)} sample(s). Lower it."
+        yield f"config: 'unknowns' is {unknowns}, too many for celfie on {len(project.cohort)} sample(s). Lower it."
     advice = "Give reads, alignments or .pat files on this build, or choose another"
     without = [s.name for s in project.samples.values() if not s.has_fragments or s.build != project.config["build"]]
     if lacking := [sample.name for sample in project.cohort if sample.name in without]:

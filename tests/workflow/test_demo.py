@@ -1,0 +1,94 @@
+import shutil
+
+import pytest
+
+from tests.workflow.projects import cytosift, largest_error, planned, table
+
+BISMARK = ("fastqc", "trim_galore", "bismark", "bowtie2", "samtools", "MethylDackel", "multiqc")
+COHORT_STEPS = {"gather_counts", "estimate_proportions", "collect_results", "write_report"}
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo") / "it's my $demo"
+    cytosift(folder.parent, "demo", folder.name)
+    return folder
+
+
+def test_recovers_every_true_proportion(demo):
+    errors = largest_error(demo)
+    assert list(errors.index) == ["adaptive", "celfie"]
+    assert errors.max() < 0.03
+    assert set(table(demo / "results/qc.tsv")["verdict"]) == {"ok"}
+
+
+def test_placenta_is_the_finding(demo):
+    tests = table(demo / "results/group_tests.tsv").set_index(["method", "cell_type"])
+    assert tests.loc[("adaptive", "placenta"), "p"] < 0.05
+    assert tests.loc[("adaptive", "placenta"), "effect"] > 0.05
+
+
+def test_intervals_hold_the_truth_although_windows_overlap(demo):
+    both = table(demo / "results/proportions.tsv").merge(table(demo / "truth.tsv"), on=["sample", "cell_type"])
+    inside = (both["lower"] - 1e-3 <= both["proportion_y"]) & (both["proportion_y"] <= both["upper"] + 1e-3)
+    assert inside.groupby(both["method"]).mean().min() >= 0.85
+
+
+def test_a_reference_on_another_build_loses_nothing(demo):
+    qc = table(demo / "results/reference_qc.tsv").set_index("sample")
+    assert qc.loc["placenta_b", "cpgs"] >= qc.loc["placenta_a", "cpgs"] - 3  # a CpG may straddle each break
+
+
+def test_check_describes_every_file(demo):
+    output = cytosift(demo, "check")
+    assert "control_1_L2_R1.fastq.gz: FASTQ, paired, 100 bases, directional" in output
+    assert "placenta_b.cov.gz: bismark-cov, 1-based" in output
+    assert output.endswith("No problem found.\n")
+
+
+def test_only_what_depends_on_a_setting_is_rerun(demo):
+    assert planned(demo) == {}
+    assert planned(demo, "--config", "methods=[adaptive,celfie,nnls]") == {
+        "estimate_proportions": 1,
+        "collect_results": 1,
+        "write_report": 1,
+    }
+    new_markers = planned(demo, "--config", "markers={per_type: 50}")
+    assert set(new_markers) == {"select_markers", "sum_markers", "assemble_atlas", *COHORT_STEPS}
+    assert "align_minibwa" not in planned(demo, "--config", "calling={min_mapq: 20}")
+    assert planned(demo, "--config", "kit=truseq")["align_minibwa"] == 10
+
+
+def test_a_new_sample_leaves_the_others_alone(demo):
+    row = "new\tdemo-data/control_2_L1_R1.fastq.gz\tdemo-data/control_2_L1_R2.fastq.gz\tcontrol\n"
+    (demo / "more.tsv").write_text((demo / "config/samples.tsv").read_text() + row)
+    jobs = planned(demo, "--config", "samples=more.tsv")
+    assert {count for rule, count in jobs.items() if rule not in COHORT_STEPS} == {1}
+
+
+def test_a_library_change_reruns_what_it_affects(tmp_path, monkeypatch):
+    from workflow_lib.project import code
+
+    package = shutil.copytree(code.PACKAGE, tmp_path / "library", ignore=shutil.ignore_patterns("__pycache__"))
+    monkeypatch.setattr(code, "PACKAGE", package)
+
+    def digests():
+        code.module_digest.cache_clear()
+        return [code.library_digest.__wrapped__(module) for module in ("analysis.methods", "reads.align")]
+
+    before = digests()
+    with (package / "estimators/celfie_em.py").open("a") as module:
+        module.write("# A comment changes nothing.\n")
+    assert digests() == before
+    with (package / "estimators/celfie_em.py").open("a") as module:
+        module.write("CHANGED = True\n")
+    assert [now == then for now, then in zip(digests(), before, strict=True)] == [False, True]
+    code.module_digest.cache_clear()
+
+
+@pytest.mark.slow
+def test_recovers_every_true_proportion_with_bismark(tmp_path, need):
+    need(*BISMARK)
+    cytosift(tmp_path, "demo", "demo", "--config", "protocol=bismark")
+    assert largest_error(tmp_path / "demo").max() < 0.03
+    assert (tmp_path / "demo/results/multiqc.html").stat().st_size
