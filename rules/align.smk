@@ -1,4 +1,4 @@
-"""From a lane's parts to a sample's deduplicated BAM file, and under the bismark protocol on to MethylDackel."""
+# From a lane's parts to a sample's deduplicated BAM file, and under the bismark protocol on to MethylDackel.
 
 from workflow_lib.reads.index import alignment_memory, index_memory
 

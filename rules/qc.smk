@@ -1,4 +1,4 @@
-"""The bismark protocol's reports. A sieved sample's describe its unfiltered subsample."""
+# The bismark protocol's reports. A sieved sample's describe its unfiltered subsample.
 
 READ_REPORTS = []
 if config["protocol"] == "bismark" and FASTQ_SAMPLES:

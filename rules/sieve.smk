@@ -1,4 +1,4 @@
-"""One pass checks each lane's reads, and leaves the parts to align: chunks, or what passes the sieve."""
+# One pass checks each lane's reads, and leaves the parts to align: chunks, or what passes the sieve.
 
 from workflow_lib.reads.parts import SUBSAMPLE, SURVIVORS, count_chunks, part_files
 
@@ -121,6 +121,6 @@ rule sieve_lane:
         runtime=grown(10, 0.002),
         disk_mb=grown(100, 0.2),
     params:
-        settings=kit_settings("direction", "inverted"),
+        settings=kit_settings("direction", "inverted", "clip_"),
     script:
         "../scripts/sieve_lane.py"

@@ -1,4 +1,4 @@
-"""Trimming under the bismark protocol. The fast protocol trims on the way into its aligner."""
+# Trimming under the bismark protocol. The fast protocol trims on the way into its aligner.
 
 TRIMMING = ("clip_", "rrbs", "direction")
 

@@ -75,7 +75,7 @@ def sieve_lane(files: Sequence[StrPath], kit: Kit, sieve: SeedTable, folder: Str
         with _open_part(draft, SURVIVORS, len(files)) as handles:
             for blocks in LaneReader(files, threads):
                 subsample.add(blocks)
-                verdicts = each(partial(sieve_reads, sieve, blocks, kit.direction), range(len(files)))
+                verdicts = each(partial(sieve_reads, sieve, blocks, kit, adapter), range(len(files)))
                 rows = np.flatnonzero(np.any(list(verdicts), axis=0))
                 survivors += len(rows)
                 for handle, block in zip(handles, blocks, strict=True):

@@ -9,14 +9,15 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from workflow_lib.reads.fastq_blocks import BASES, MAX_READ_LENGTH, PLUS
+from workflow_lib.reads.fastq_blocks import BASES, MAX_READ_LENGTH, PLUS, QUALITIES
 
 SEED = 20
-REACH = 100  # bases compared on each side of a seed
+REACH = 55  # bases of the genome compared on each side of a seed
 UNKNOWN = 3
 CHANCE, RELATED, NEAR_IDENTICAL = range(3)
 _MIN_SCORE, _MISMATCH, _DROP = 30, 2, 12
-_BASES_PER_MISMATCH = 33
+_WHOLE = 0.87  # the score per base of a near-identical read
+_GOOD_QUALITY = 33 + 20
 _SEED_MASK = np.uint64(4**SEED - 1)
 _MIXER = np.uint64(0x9E3779B97F4A7C15)  # odd, so different seeds have different hashes
 
@@ -35,14 +36,14 @@ class SeedTable(NamedTuple):
     starts: NDArray[np.int32]  # each bucket's first seed
     hashes: NDArray[np.uint64]
     positions: NDArray[np.int32]  # in `text`
-    needs: NDArray[np.uint8]  # the likeness at which a read passes
+    shared: NDArray[np.bool_]  # whether related sequence elsewhere has the seed too
 
 
-def make_table(text: Codes, positions: NDArray[np.int32], needs: NDArray[np.uint8]) -> SeedTable:
+def make_table(text: Codes, positions: NDArray[np.int32], shared: NDArray[np.bool_]) -> SeedTable:
     hashes = _hash_at(text, positions)
     order = np.argsort(hashes)
     bits, starts = _fill_buckets(hashes[order], max(len(hashes) // 3, 1 << 14))
-    return SeedTable(text, bits, starts, hashes[order], positions[order], needs[order])
+    return SeedTable(text, bits, starts, hashes[order], positions[order], shared[order])
 
 
 @njit(inline="always")
@@ -78,29 +79,39 @@ def _fill_buckets(hashes: NDArray[np.uint64], buckets: int) -> tuple[NDArray[np.
 
 
 @njit(cache=True, nogil=True)
-def _extend(query: Codes, at: int, text: Codes, position: int, step: int, room: int) -> tuple[int, int]:
-    """The best score of an ungapped extension, and its mismatches."""
-    score = best = mismatches = best_mismatches = 0
-    for offset in range(min(room, REACH)):
-        wrong = query[np.uintp(at + step * offset)] != text[np.uintp(position + step * offset)]
-        mismatches += wrong
-        score += 1 - (1 + _MISMATCH) * wrong
-        if score > best:
-            best, best_mismatches = score, mismatches
-        elif score <= best - _DROP:
-            break
-    return best, best_mismatches
+def _score(query: Codes, first: int, last: int, at: int, text: Codes, position: int) -> int:
+    """The best ungapped alignment within `query[first:last]` around a seed."""
+    total = SEED
+    for step, start, room in ((-1, -1, at - first), (1, SEED, last - at - SEED)):
+        score = best = 0
+        for offset in range(start, start + step * room, step):
+            score += 1 if query[np.uintp(at + offset)] == text[np.uintp(position + offset)] else -_MISMATCH
+            best = max(best, score)
+            if score <= best - _DROP:
+                break
+        total += best
+    return total
 
 
 @njit(cache=True, nogil=True)
-def _likeness(query: Codes, length: int, at: int, text: Codes, position: int) -> int:
-    """An adapter or an indel ends the comparison, and counts for nothing against the read."""
-    left, wrong_left = _extend(query, at - 1, text, position - 1, -1, at)
-    right, wrong_right = _extend(query, at + SEED, text, position + SEED, 1, length - at - SEED)
-    score, wrong = SEED + left + right, wrong_left + wrong_right
-    if score < _MIN_SCORE:
-        return CHANCE
-    return NEAR_IDENTICAL if wrong <= 1 + (score + (1 + _MISMATCH) * wrong) // _BASES_PER_MISMATCH else RELATED
+def _insert_length(fastq: Codes, line: NDArray, codes: Codes, adapter: Codes) -> int:
+    """About how much of a read trimming will leave."""
+    length = line[PLUS] - line[BASES] - 1
+    shortfall = worst = 0
+    for at in range(length - 1, -1, -1):
+        shortfall += _GOOD_QUALITY - fastq[line[QUALITIES] + at]
+        if shortfall < 0:
+            break
+        if shortfall > worst:
+            worst, length = shortfall, at
+    for at in range(length - 2):
+        overlap, wrong, offset = min(len(adapter), length - at), 0, 0
+        while offset < overlap and wrong <= overlap // 10:
+            wrong += codes[fastq[line[BASES] + at + offset]] != codes[adapter[offset]]
+            offset += 1
+        if wrong <= overlap // 10:
+            return at
+    return length
 
 
 @njit(cache=True, nogil=True)
@@ -109,34 +120,65 @@ def count_copies(table: SeedTable, query: Codes, first: int, last: int, copies: 
     text, bits, starts, hashes, positions, _ = table
     seed = np.uint64(0)
     for end in range(first, min(last + SEED - 1, len(query))):
-        seed = seed << np.uint64(2) | query[np.uintp(end)]
-        hashed = (seed & _SEED_MASK) * _MIXER
+        seed = seed * np.uint64(4) + query[np.uintp(end)]
+        hashed, at = (seed & _SEED_MASK) * _MIXER, end - SEED + 1
         bucket, pattern = _bucket(hashed, len(bits)), _pattern(hashed)
-        if bits[bucket] & pattern == pattern and end - SEED + 1 >= first:
+        if bits[bucket] & pattern == pattern and at >= first:
+            left, right = max(at - REACH, 0), min(at + SEED + REACH, len(query))
             for row in range(starts[bucket], starts[np.intp(bucket) + 1]):
                 if hashes[row] == hashed and copies[row, 0] + copies[row, 1] + copies[row, 2] < enough:
-                    copies[row, _likeness(query, len(query), end - SEED + 1, text, positions[row])] += 1
+                    score = _score(query, left, right, at, text, positions[row])
+                    copies[row, (score >= _MIN_SCORE) + (score >= _WHOLE * 2 * REACH)] += 1
 
 
 @njit(cache=True, nogil=True)
-def mark_reads(table: SeedTable, fastq: Codes, lines: NDArray, complement: bool, stride: int, passed: NDArray) -> None:
-    """Set `passed` for the reads, or else their reverse complements, that resemble a marker."""
-    text, bits, starts, hashes, positions, needs = table
+def mark_reads(
+    table: SeedTable,
+    fastq: Codes,
+    lines: NDArray,
+    passed: NDArray,
+    complement: bool,
+    stride: int,
+    adapter: Codes,
+    clip: int,
+) -> None:
+    """Set `passed` for the reads, or else their reverse complements, that resemble a marker.
+
+    `adapter` is ASCII, and `clip` is how many of a read's bases the kit may have added.
+    """
+    text, bits, starts, hashes, positions, shared = table
     query, seeds = np.empty(MAX_READ_LENGTH, np.uint8), np.empty(MAX_READ_LENGTH, np.uint64)
+    candidates = np.empty(MAX_READ_LENGTH, np.intp)
     codes, step = CODES[int(complement)], -1 if complement else 1
     for read in range(len(lines)):
         length = lines[read, PLUS] - lines[read, BASES] - 1
         origin = lines[read, PLUS] - 2 if complement else lines[read, BASES]
-        seed = np.uint64(0)
+        seed, found, insert = np.uint64(0), 0, -1
         for offset in range(length):
             code = codes[fastq[np.uintp(origin + step * offset)]]
             seed = seed * np.uint64(4) + code
             query[np.uintp(offset)], seeds[np.uintp(offset)] = code, seed
-        # The first seed lies at the read's 5' end, which even the shortest fragment fills.
-        for at in range((length - SEED) % stride if complement else 0, length - SEED + 1, stride):
+        # One seed lies at the read's 5' end, which even the shortest fragment fills.
+        at = (length - SEED) % stride if complement else 0
+        while at <= length - SEED:
             hashed = (seeds[np.uintp(at + SEED - 1)] & _SEED_MASK) * _MIXER
-            bucket, pattern = _bucket(hashed, len(bits)), _pattern(hashed)
-            if bits[bucket] & pattern == pattern and not passed[read]:
-                for row in range(starts[bucket], starts[np.intp(bucket) + 1]):
-                    if hashes[row] == hashed and _likeness(query, length, at, text, positions[row]) >= needs[row]:
-                        passed[read] = True
+            pattern = _pattern(hashed)
+            # No branch here, so that the look-ups wait for memory side by side.
+            candidates[np.uintp(found)] = at
+            found += bits[_bucket(hashed, len(bits))] & pattern == pattern
+            at += stride
+        diagonal, score = -len(text), 0
+        while found and not passed[read]:
+            found -= 1
+            at = candidates[found]
+            hashed = (seeds[at + SEED - 1] & _SEED_MASK) * _MIXER
+            bucket = np.intp(_bucket(hashed, len(bits)))
+            for row in range(starts[bucket], starts[bucket + 1]):
+                if hashes[row] != hashed:
+                    continue
+                if positions[row] - at != diagonal or score < _MIN_SCORE:
+                    diagonal, score = positions[row] - at, _score(query, 0, length, at, text, positions[row])
+                if score >= _MIN_SCORE and shared[row] and insert < 0:
+                    insert = _insert_length(fastq, lines[read], codes, adapter)
+                if score >= _MIN_SCORE and (not shared[row] or score >= _WHOLE * (insert - clip)):
+                    passed[read] = True
