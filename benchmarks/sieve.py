@@ -1,0 +1,206 @@
+"""`scope: markers` against `scope: genome`: the same counts, no bias, the CPU time saved, and large genomes."""
+
+import argparse
+import json
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from harness import run, stopwatch
+from read_cohort import (
+    REAL_PROJECT,
+    REAL_SAMPLES,
+    World,
+    chain_targets,
+    make_world,
+    mutate,
+    run_project,
+    whole_genome_library,
+    workspace,
+    write_library,
+)
+from xopen import xopen
+
+from workflow_lib.demo.reads import simulate_fragments
+from workflow_lib.formats.genome import open_genome
+from workflow_lib.reads.kits import Kit
+from workflow_lib.reads.lanes import sieve_lane
+from workflow_lib.reads.sieve import build_sieve
+
+HUMAN_BASES, HUMAN_PAIRS, CORES = 3.1e9, 310e6, 16  # 30x in pairs of 2 x 150
+BUILD = """
+import sys, pandas
+from workflow_lib.formats.genome import open_genome
+from workflow_lib.reads.sieve import build_sieve, write_sieve
+write_sieve(sys.argv[3], build_sieve(open_genome(sys.argv[1]), pandas.read_csv(sys.argv[2], sep="\\t")))
+"""
+SIEVE = """
+import sys
+from workflow_lib.reads import kits, lanes, parts, sieve
+figures = lanes.sieve_lane(sys.argv[3:], kits.Kit(), sieve.read_sieve(sys.argv[1]), sys.argv[2], threads=2)
+parts.write_figures(sys.argv[2] + ".json", figures)
+"""
+
+
+def project_files(world: World, folder: Path) -> dict[str, Path]:
+    return {"genome": world.write(folder / "genome.fa"), "atlas": world.write_atlas(folder / "atlas.tsv")}
+
+
+def repeated(files: Sequence[Path], times: int) -> list[Path]:
+    """Simulating millions of pairs would take far longer than sieving them."""
+    copies = [file.with_name(f"{times}x{file.name}") for file in files]
+    for file, copy in zip(files, copies, strict=True):
+        with copy.open("wb") as handle:
+            handle.writelines([file.read_bytes()] * times)
+    return copies
+
+
+def compare_scopes(folder: Path, samples: Mapping[str, Sequence[Path]], **settings: Any) -> None:
+    tables = []
+    for scope in ("genome", "markers"):
+        project = folder / f"{settings['protocol']}-{scope}"
+        run_project(project, samples, "results/counts.tsv", "results/proportions.tsv", scope=scope, **settings)
+        tables.append([pd.read_csv(project / f"results/{name}.tsv", sep="\t") for name in ("counts", "proportions")])
+    (counts, proportions), (sieved_counts, sieved_proportions) = tables
+    for name in samples:
+        whole, sieved = counts[f"{name}_depth"], sieved_counts[f"{name}_depth"]
+        shift = (proportions.proportion - sieved_proportions.proportion)[proportions["sample"] == name].abs().max()
+        print(
+            f"{settings['protocol']}, {name}: depth {whole.sum():,.0f} at markers, of which "
+            f"{(whole - sieved).abs().sum() / max(whole.sum(), 1):.3%} differs; {(sieved - whole).clip(0).sum():.0f} "
+            f"gained; proportions differ by at most {shift:.4f}"
+        )
+
+
+def counts(folder: Path, args: argparse.Namespace) -> None:
+    """Reads are drawn near the markers, or a run of this length would hold too few to resolve 0.2%."""
+    rng = np.random.default_rng(args.seed)
+    world = make_world(args.megabases, rng)
+    samples, near = {}, world.around_markers(300)
+    for name, variants, errors, length, regions, pairs in (
+        ("plain", 0, 0.002, 170, near, args.pairs // 20),
+        ("errors_variants", 0.002, 0.01, 170, near, args.pairs // 20),
+        ("short_inserts", 0.002, 0.01, 80, near, args.pairs // 20),
+        ("mostly_twins", 0, 0.01, 170, [near[1], ("twins", 0, len(world.sequences["twins"]))], args.pairs // 100),
+    ):
+        donor = {
+            chrom: mutate(world.sequences[chrom], variants, rng) for chrom in [*world.markers.chrom.unique(), "twins"]
+        }
+        mixture = [0.5, 0.3, 0.15, 0.05]
+        library = simulate_fragments(
+            donor, world.levels(donor), mixture, pairs, rng, regions=regions, mean_length=length, duplicates=0.05
+        )
+        samples[name] = write_library(folder, name, library, rng, error_rate=errors)
+    files = project_files(world, folder)
+    for protocol in args.protocols:
+        compare_scopes(folder, samples, protocol=protocol, **files)
+
+    sieve = build_sieve(open_genome(files["genome"]), world.markers)
+    for level in (0, 1):
+        rng = np.random.default_rng(args.seed)
+        levels = [dict.fromkeys(world.sequences, level)]
+        library = simulate_fragments(world.sequences, levels, [1], args.pairs // 10, rng, regions=near)
+        lane = write_library(folder, "uniform", library, rng)
+        figures = sieve_lane(lane, Kit(), sieve, folder / f"level{level}")
+        print(f"methylation {level:.0%}: {figures['passed']:,} of {figures['reads']:,} fragments near markers pass")
+
+
+def real(folder: Path, args: argparse.Namespace) -> None:
+    for protocol in args.protocols:
+        compare_scopes(folder, REAL_SAMPLES, protocol=protocol, **REAL_PROJECT)
+
+
+def speed(folder: Path, args: argparse.Namespace) -> None:
+    """Two sizes through the workflow give the cost of a pair, and a sample's start-up."""
+    rng = np.random.default_rng(args.seed)
+    world = make_world(args.megabases, rng)
+    files, library = project_files(world, folder), whole_genome_library(world, args.pairs, rng)
+    sizes = (args.pairs // 20, args.pairs // 4, args.pairs)
+    lanes = {size: write_library(folder, f"n{size}", library[:size], rng, read_length=150) for size in sizes}
+    lanes[20 * args.pairs] = repeated(lanes[args.pairs], 20)
+    with stopwatch() as cost:
+        for file in lanes[20 * args.pairs]:
+            with xopen(file, "rb", threads=0) as handle:
+                while handle.read(1 << 18):
+                    pass
+    floor = cost.cpu / (20 * args.pairs)
+    print(f"decompression alone: {floor * 1e6:.2f} us per pair")
+
+    per_pair = {}
+    for protocol in args.protocols:
+        whole = sizes[:2] if protocol == "bismark" else sizes[::2]
+        for scope, (few, many) in (("genome", whole), ("markers", (args.pairs, 20 * args.pairs))):
+            project, cpu = folder / f"{protocol}-{scope}", []
+            for name, size in (("first", few), ("few", few), ("many", many)):
+                targets = chain_targets(name, protocol) if scope == "genome" else ["results/counts.tsv"]
+                cpu.append(
+                    run_project(project, {name: lanes[size]}, *targets, protocol=protocol, scope=scope, **files).cpu
+                )
+            slope = per_pair[protocol, scope] = (cpu[2] - cpu[1]) / (many - few)
+            print(
+                f"{protocol}, scope {scope}: {slope * 1e6:.2f} us per pair ({slope / floor:.1f} x decompression); "
+                f"start-up {cpu[1] - slope * few:.1f} s per sample and {cpu[0] - cpu[1]:.1f} s per project"
+            )
+        passed = json.loads((project / "work/bam/many.json").read_bytes())["sieve_pass_rate"]
+        print(f"{passed:.2%} of pairs pass the sieve")
+    for sieved in args.protocols:
+        for whole in args.protocols:
+            ratio = per_pair[whole, "genome"] / per_pair[sieved, "markers"]
+            print(f"whole-genome {whole} / sieved {sieved}: {ratio:.0f}")
+
+
+def scale(folder: Path, args: argparse.Namespace) -> None:
+    """The sieve alone, with as many markers as a published atlas has at the largest size."""
+    for megabases in (args.largest / 10, args.largest / 3, args.largest):
+        rng = np.random.default_rng(args.seed)
+        world = make_world(megabases, rng)
+        files = project_files(world, folder)
+        lane = write_library(folder, "lane", whole_genome_library(world, args.pairs, rng), rng, read_length=150)
+        open_genome(files["genome"])
+        # A child's peak memory starts from its parent's.
+        del world
+        build = run([sys.executable, "-c", BUILD, *files.values(), folder / "sieve.npz"])
+        costs = [
+            run(
+                [
+                    sys.executable,
+                    "-c",
+                    SIEVE,
+                    folder / "sieve.npz",
+                    folder / f"{megabases}-{times}",
+                    *repeated(lane, times),
+                ]
+            )
+            for times in (1, 20)
+        ]
+        figures = json.loads((folder / f"{megabases}-20.json").read_bytes())
+        slope, passing = (costs[1].cpu - costs[0].cpu) / (19 * args.pairs), figures["passed"] / figures["reads"]
+        print(
+            f"{megabases:.0f} Mb: built in {build.cpu:.1f} CPU s and {build.peak_mb:.0f} MB; {slope * 1e6:.2f} us per "
+            f"pair; {passing:.2%} pass; {costs[0].peak_mb:.0f} MB for {args.pairs:,} pairs, "
+            f"{costs[1].peak_mb:.0f} MB for 20 times as many"
+        )
+    print(
+        f"Projection, not a measurement, for a 30x human sample in 8 lanes on {CORES} cores: the sieve is built once "
+        f"in {build.cpu * HUMAN_BASES / (args.largest * 1e6) / 60:.0f} min, passes the reads in "
+        f"{slope * HUMAN_PAIRS / CORES / 60:.1f} min ({slope * HUMAN_PAIRS / 60:.0f} CPU min) if the disk keeps up, "
+        f"and leaves {passing * HUMAN_PAIRS / 1e6:.1f} million pairs to align"
+    )
+
+
+if __name__ == "__main__":
+    steps = {step.__name__: step for step in (counts, real, speed, scale)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("step", choices=steps)
+    parser.add_argument("--protocols", nargs="+", choices=["fast", "bismark"], default=["fast", "bismark"])
+    parser.add_argument("--pairs", type=int, default=200_000, help="every library's size follows from this")
+    parser.add_argument("--megabases", type=float, default=40)
+    parser.add_argument("--largest", type=float, default=500, help="megabases, for `scale`")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--keep", type=Path, help="a folder in which to keep the indexes between runs")
+    arguments = parser.parse_args()
+    with workspace(arguments.keep) as scratch:
+        steps[arguments.step](scratch, arguments)
