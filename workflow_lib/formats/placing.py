@@ -28,6 +28,10 @@ _MIN_PROBES = 20
 _PROBES_PER_BATCH = 200
 
 
+def _many_stray(tally: NDArray[np.int64]) -> bool:
+    return bool(tally[NOT_CPG] > MAX_STRAY * (tally[CPG] + tally[NOT_CPG]))
+
+
 class Placement:
     """One pass over a file, or over a sample of it."""
 
@@ -57,8 +61,7 @@ class Placement:
     @property
     def all_contexts(self) -> bool:
         """Whether the rows off the CpGs are many, and are the genome's other cytosines."""
-        many = self.tally[NOT_CPG] > MAX_STRAY * (self.tally[CPG] + self.tally[NOT_CPG])
-        return bool(many and self._probes >= _MIN_PROBES and self._cytosines >= 0.95 * self._probes)
+        return _many_stray(self.tally) and self._probes >= _MIN_PROBES and self._cytosines >= 0.95 * self._probes
 
     @property
     def fits_well(self) -> bool:
@@ -123,14 +126,17 @@ class Placement:
         tally = count_fates(fates)
         self.tally += tally
         if tally[NOT_CPG] and self.sites.genome:
-            self._probe(chrom, table.compress(fates == NOT_CPG, axis=1))
+            stray = table.compress(fates == NOT_CPG, axis=1)
+            self.reads["stray"] += stray[2:].sum(axis=1)
+            # Scattered reads of the FASTA are slow, and a few stray rows need no explanation.
+            if _many_stray(tally):
+                self._probe(chrom, stray)
         if tally[CPG] < len(fates):
             table = table.compress(fates == CPG, axis=1)
         self.reads["cpg"] += table[2:].sum(axis=1)
         return table
 
     def _probe(self, chrom: str, stray: NDArray[np.int32]) -> None:
-        self.reads["stray"] += stray[2:].sum(axis=1)
         pos, strand = stray[:2, :: stray.shape[1] // _PROBES_PER_BATCH + 1]
         bases = self.sites.bases(chrom, pos + (strand == MINUS))
         on_c, on_g = (bases == ord("C")) & (strand != MINUS), (bases == ord("G")) & (strand != PLUS)
