@@ -1,6 +1,7 @@
 """Time and size of the report for a small and a large simulated cohort."""
 
 import argparse
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from workflow_lib.report.page import write_report
 from workflow_lib.tables import Atlas, MarkerTable
 
 PROVENANCE = {"settings": {"seed": 0}, "inputs": {}, "versions": {}, "multiqc": None}
+BROWSER_FLAGS = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
+BROWSER_FLAGS += ["--disable-background-networking", "--disable-component-update"]
 
 
 def simulate(samples, cell_types, groups=("control", "case"), markers_per_type=100):
@@ -45,6 +48,30 @@ def simulate(samples, cell_types, groups=("control", "case"), markers_per_type=1
     return results, pd.DataFrame(sheet, index=range(2, n + 2)).astype(str)
 
 
+def browse(report):
+    """Print the CPU time that the page's main thread takes for each thing that a reader does."""
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as driver:
+        page = driver.chromium.launch(executable_path=shutil.which("chromium"), args=BROWSER_FLAGS).new_page()
+        session = page.context.new_cdp_session(page)
+        session.send("Performance.enable", {"timeDomain": "threadTicks"})
+        actions = {
+            "load": lambda: page.goto(report.absolute().as_uri(), timeout=0),
+            "hover": lambda: page.hover("[data-name=proportions_by_group] .plot"),
+            "sort": lambda: page.click("#shares th:nth-child(4)"),
+            "filter": lambda: page.fill("#shares input", "case"),
+            "open a sample": lambda: page.click("#shares button.sample"),
+        }
+        before = 0
+        for name, action in actions.items():
+            action()
+            page.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
+            metrics = {metric["name"]: metric["value"] for metric in session.send("Performance.getMetrics")["metrics"]}
+            print(f"{name}: {metrics['TaskDuration'] - before:.2f} s")
+            before = metrics["TaskDuration"]
+
+
 def main():
     from harness import stopwatch
 
@@ -53,6 +80,7 @@ def main():
     parser.add_argument("--types", type=int, default=40)
     parser.add_argument("--survival", action="store_true", help="add survival, concentration and age to the sheet")
     parser.add_argument("--out", type=Path, help="keep the reports here")
+    parser.add_argument("--browser", action="store_true", help="time the last page in the chromium on PATH")
     args = parser.parse_args()
     print("samples  statistics CPU s  report CPU s  ratio to the first  MB")
     with tempfile.TemporaryDirectory() as scratch:
@@ -73,6 +101,8 @@ def main():
             first = first or report.cpu
             size = (folder / "report.html").stat().st_size / 1e6
             print(f"{n:7}  {statistics.cpu:16.1f}  {report.cpu:12.1f}  {report.cpu / first:18.1f}  {size:.1f}")
+        if args.browser:
+            browse(folder / "report.html")
 
 
 if __name__ == "__main__":

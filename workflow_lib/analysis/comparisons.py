@@ -9,6 +9,7 @@ import pandas as pd
 from workflow_lib.analysis.study import Study
 
 MIN_PER_GROUP, MIN_FOR_TREND = 3, 6
+WITHIN_SHARE = 0.1  # of a variable's variance, from which on it is tested within subjects
 COLUMNS = ["method", "cell_type", "contrast", "effect", "lower", "upper", "p", "q"]
 
 
@@ -48,18 +49,26 @@ def compare(outcomes: pd.DataFrame, study: Study) -> tuple[pd.DataFrame, list[tu
         covariates = covariate_terms(study, without=contrast.column)
         for methods, block in complete_blocks(outcomes):
             samples = contrast.x.index.intersection(block.index).intersection(covariates.index)
+            subjects, x = study.subjects[samples], contrast.x[samples]
+            if contrast.level is None and _mostly_between(x, subjects):
+                x = x.groupby(subjects).transform("mean")
+            kept = _compared(x, subjects)
+            if not kept.all():
+                reason = (
+                    f"Compared within subjects, without the {subjects[~kept].nunique()} who have only one side of it."
+                )
+                skipped.append((contrast.name + methods, reason))
             # Repeats of a subject under one condition are one observation.
-            keys = [study.subjects[samples].to_numpy(), contrast.x[samples].to_numpy()]
-            y, z = block.loc[samples].groupby(keys).mean(), covariates.loc[samples].groupby(keys).mean()
-            subjects, x = (y.index.get_level_values(level).to_numpy() for level in (0, 1))
+            keys = [subjects[kept].to_numpy(), x[kept].to_numpy()]
+            y, z = (table.loc[samples[kept]].groupby(keys).mean() for table in (block, covariates))
+            units, values = (y.index.get_level_values(level).to_numpy() for level in (0, 1))
             try:
-                if reason := _shortage(contrast, x, subjects):
-                    raise Untestable(reason)
-                effects = permutation_test(y.to_numpy(), x, z.to_numpy(), subjects)
-            except Untestable as reason_given:
-                named = ", ".join(column for column in study.columns.covariates if column != contrast.column)
-                reason = str(reason_given).replace("the covariates", named)
-                skipped.append((contrast.name + methods, f"Not tested: {reason}."))
+                if shortage := _shortage(contrast, values, units):
+                    raise Untestable(shortage)
+                effects = permutation_test(y.to_numpy(), values, z.to_numpy(), units)
+            except Untestable as error:
+                named = ", ".join(study.covariates_for(contrast.column))
+                skipped.append((contrast.name + methods, f"Not tested: {str(error).replace('the covariates', named)}."))
             else:
                 tests.append(pd.DataFrame({"contrast": contrast.name} | asdict(effects), index=block.columns))
     if not tests:
@@ -71,7 +80,7 @@ def compare(outcomes: pd.DataFrame, study: Study) -> tuple[pd.DataFrame, list[tu
 
 def covariate_terms(study: Study, without: str | None = None) -> pd.DataFrame:
     """The covariates as numbers, for the samples that have them all."""
-    table = study.table[[column for column in study.columns.covariates if column != without]].dropna()
+    table = study.table[study.covariates_for(without)].dropna()
     return pd.get_dummies(table, drop_first=True).astype(float) if table.shape[1] else table
 
 
@@ -93,18 +102,25 @@ def q_values(tests: pd.DataFrame, column: str) -> pd.Series:
     return made.groupby("method")[column].transform(false_discovery_control).reindex(tests.index).astype(float)
 
 
+def _mostly_between(x: pd.Series, subjects: pd.Series) -> bool:
+    """True of age, which creeps up between visits, and false of the week of a time course."""
+    return bool((x - x.groupby(subjects).transform("mean")).var() < WITHIN_SHARE * x.var())
+
+
+def _compared(x: pd.Series, subjects: pd.Series) -> pd.Series:
+    """Where most subjects are their own controls, the few others would only add the differences between people."""
+    varies = x.groupby(subjects).transform("nunique") > 1
+    n_varying, n_others = subjects[varies].nunique(), subjects[~varies].nunique()
+    alone = n_varying >= max(n_others, MIN_PER_GROUP) or (n_varying and x[~varies].nunique() < 2)
+    return varies | (not alone)
+
+
 def _shortage(contrast: Contrast, x: np.ndarray, subjects: np.ndarray) -> str | None:
-    _, subject, sizes = np.unique(subjects, return_inverse=True, return_counts=True)
-    repeated = sizes[subject] > 1
-    # Subjects seen once inform the test only if they differ among themselves.
-    informative = repeated | (len(np.unique(x[~repeated])) > 1)
     if contrast.level is None:
-        if len(sizes) >= MIN_FOR_TREND and not informative.any():
-            return f"every usable sample has the same {contrast.column}"
-        n_subjects = len(np.unique(subjects[informative]))
-        return None if n_subjects >= MIN_FOR_TREND else f"a trend needs {MIN_FOR_TREND} subjects; it has {n_subjects}"
-    counted = x[informative] if informative.any() else x
-    n_level, n_baseline = int(counted.sum()), int((1 - counted).sum())
+        if (n_subjects := len(set(subjects))) < MIN_FOR_TREND:
+            return f"too few samples. A trend needs {MIN_FOR_TREND} subjects; it has {n_subjects}"
+        return None if np.ptp(x) else f"every usable sample has the same {contrast.column}"
+    n_level, n_baseline = int(x.sum()), int((1 - x).sum())
     if min(n_level, n_baseline) >= MIN_PER_GROUP:
         return None
     return (

@@ -10,7 +10,7 @@ from workflow_lib.analysis import comparisons, survival, unknowns
 from workflow_lib.analysis.results import Results
 from workflow_lib.analysis.study import Study, StudySettings, check_study, read_study
 from workflow_lib.files import StrPath
-from workflow_lib.formats.spreadsheet import write_table
+from workflow_lib.formats.spreadsheet import listing, write_table
 
 __all__ = ["Findings", "StudySettings", "analyse", "check_study", "write_findings"]
 
@@ -54,12 +54,15 @@ def analyse(results: Results, sheet: pd.DataFrame | None, settings: StudySetting
     outcomes = by_sample(estimates, "proportion").reindex(usable).sort_index().round(_DECIMALS)
     group_tests, skipped = comparisons.compare(outcomes, study)
 
+    if len(absent := results.qc["sample"][~results.qc["sample"].isin(sheet["sample"])]):
+        skipped.insert(0, ("The sheet", f"It has no row for {listing(absent)}. Check that the names are spelt alike."))
+
     equivalents = equivalent_tests = survival_tests = pd.DataFrame()
     if columns.concentration:
         genomes = study.table[columns.concentration].dropna() * GENOMES_PER_NG
         equivalents = estimates[estimates["sample"].isin(genomes.index)].reset_index(drop=True)
         scaled = ["proportion", "lower", "upper"]
-        equivalents[scaled] = equivalents[scaled].mul(equivalents["sample"].map(genomes), axis=0)
+        equivalents[scaled] = equivalents[scaled].mul(genomes.loc[equivalents["sample"]].to_numpy(), axis=0)
         equivalents = equivalents.rename(columns={"proportion": "genomes_per_ml"})
         equivalent_tests, more = comparisons.compare(outcomes.mul(genomes.reindex(outcomes.index), axis=0), study)
         skipped += [(f"{name}, in genome equivalents", reason) for name, reason in more if name not in dict(skipped)]
@@ -102,8 +105,9 @@ def _idle_columns(study: Study) -> Iterator[tuple[str, str]]:
         if study.table[column].dtype == "category" and study.table[column].nunique() < 2:
             yield column, "Not tested: there are not two groups to compare."
     if study.unused:
-        advice = "name them under `statistics` as the group, variables, covariates or subject"
-        yield ", ".join(study.unused), f"Neither tested nor adjusted for. To use such columns, {advice}."
+        reason = "Not used: a column is tested or adjusted for only if the settings name it as a variable or covariate."
+        advice = "" if study.columns.group else " To compare groups, head their column 'group'."
+        yield f"Column{'s' * (len(study.unused) > 1)} {', '.join(study.unused)}", reason + advice
 
 
 def _left_out(qc: pd.DataFrame, study: Study) -> Iterator[tuple[str, str]]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -57,6 +57,10 @@ class Study:
     def tested(self) -> list[str]:
         return list(dict.fromkeys(filter(None, (self.columns.group, *self.columns.variables))))
 
+    def covariates_for(self, column: str | None) -> list[str]:
+        """A column may be both tested and adjusted for, though not in one test."""
+        return [covariate for covariate in self.columns.covariates if covariate != column]
+
     @property
     def subjects(self) -> pd.Series:
         """A number per sample. A sample that names no subject is one of its own."""
@@ -103,24 +107,18 @@ def _settle(sheet: pd.DataFrame, settings: StudySettings) -> StudySettings:
     named = {role: column_key(getattr(settings, role)) for role in _ROLES if getattr(settings, role)}
     variables = tuple(dict.fromkeys(map(column_key, settings.variables)))
     covariates = tuple(dict.fromkeys(map(column_key, settings.covariates)))
-    taken = {*named.values(), *variables, *covariates}
-    # A numeric variable may be a survival time or a concentration as well; a subject is nothing else.
-    plain = {role: role for role in _ROLES if role in sheet and role not in named.values()}
-    plain = {role: column for role, column in plain.items() if role not in ("group", "subject") or role not in taken}
-    if "group" in variables and "group" not in named:
-        plain["group"] = "group"
-    roles = plain | named
+    roles = {role: role for role in _ROLES if role in sheet and role not in named.values()} | named
     if not {"time", "event"} <= roles.keys():
         # Alone, `time` is as likely a visit as a survival time.
         roles = {role: column for role, column in roles.items() if role in named or role not in ("time", "event")}
     others = [column for column in sheet if column not in NOT_DESCRIPTIVE]
-    if len(others) == 1 and others[0] not in {*roles.values(), *taken} and "group" not in roles:
+    if len(others) == 1 and others[0] not in {*roles.values(), *variables, *covariates} and "group" not in roles:
         values = _present(sheet[others[0]])
         if _look_numeric(values).all() and values.nunique() > max(5, len(values) // 10):
             variables += (others[0],)
         elif values.duplicated().any():
             roles["group"] = others[0]
-    return replace(StudySettings(baseline=settings.baseline, variables=variables, covariates=covariates), **roles)
+    return StudySettings(baseline=settings.baseline, variables=variables, covariates=covariates, **roles)
 
 
 def _used(columns: StudySettings) -> list[str]:
@@ -132,8 +130,6 @@ def _column_problems(sheet: pd.DataFrame, columns: StudySettings) -> Iterator[st
     for column in _used(columns):
         if column not in sheet:
             yield f"statistics: the sheet has no column '{column}'. {suggest(column, sheet.columns)}"
-    if columns.group in columns.covariates:
-        yield f"statistics: '{columns.group}' is both the group and a covariate. Remove it from the covariates."
     if columns.subject in (*columns.covariates, *columns.variables, columns.group or ""):
         yield f"statistics: '{columns.subject}' names the subjects, so it cannot also be tested or be a covariate."
     if bool(columns.time) != bool(columns.event):

@@ -9,7 +9,7 @@ from workflow_lib.analysis.results import Results
 from workflow_lib.estimators.simplex import solve_quadratic
 from workflow_lib.tables import Floats
 
-BLEND_EXPLAINS = 0.8
+BLEND_EXPLAINS = 0.75  # of the variance across markers
 COLUMNS = ["method", "unknown", "cell_type", "correlation", "blend_weight", "blend_explains", "is_blend"]
 
 

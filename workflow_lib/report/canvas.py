@@ -14,6 +14,7 @@ import numpy as np
 from matplotlib import font_manager, style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 from numpy.typing import ArrayLike
 
@@ -81,7 +82,7 @@ def panels(n: int, height: float, most_columns: int = 4, margin: float = 0.4) ->
     rows = ceil(n / most_columns)
     columns = ceil(n / rows)
     width = min(WIDTH, 2 + columns * (WIDTH - 1) / most_columns)
-    figure = Figure((width, rows * height + margin), layout="constrained")
+    figure = Figure((width, rows * height + margin), layout=ConstrainedLayoutEngine(wspace=0.06, h_pad=0.07))
     return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(n)]
 
 
@@ -93,7 +94,9 @@ def percent_axis(axis: Any, ticks: int = 4) -> None:
 def dots(axes: Axes, x: ArrayLike, y: ArrayLike, colour: Any, panels_alike: int = 1) -> None:
     n = np.size(x)
     size, alpha = (20, 0.9) if n <= 40 else (10, 0.7) if n <= 400 else (4, 0.5)
-    axes.scatter(x, y, size, color=colour, alpha=alpha, lw=0, rasterized=n * panels_alike > MAX_VECTOR_POINTS)
+    rim = 0.3 if n <= 400 else 0  # so that pale colours show
+    as_image = n * panels_alike > MAX_VECTOR_POINTS
+    axes.scatter(x, y, size, facecolor=colour, edgecolor="#444444", lw=rim, alpha=alpha, rasterized=as_image)
 
 
 def publish(plot: Plot, folder: Path) -> dict[str, Any]:

@@ -9,11 +9,10 @@ from workflow_lib.analysis.results import Results
 from workflow_lib.analysis.statistics import Findings, by_sample
 from workflow_lib.analysis.unknowns import is_unknown
 
-# Paul Tol's muted scheme, whose nine hues stay distinct under colour blindness, then darker and paler shades of them.
+# Paul Tol's muted scheme, whose nine hues stay distinct under colour blindness. Further types get shades of them.
 # No 40 colours are distinct, so a type's name always stands beside its colour.
 HUES = ("#332288", "#88CCEE", "#CC6677", "#DDCC77", "#117733", "#AA4499", "#44AA99", "#882255", "#999933")
-DARKER = ("#1C1450", "#3F86AD", "#8F3443", "#9C8730", "#083F1B", "#66265B", "#23665B", "#4D1130", "#5C5C1C")
-PALER = ("#8578C9", "#B9E0F5", "#E6ABB5", "#EBDFA6", "#6FB587", "#D197C8", "#99D3C9", "#C2759B", "#C6C680")
+SHADES = ((0, 0.0), (0, 0.4), (255, 0.35), (0, 0.2), (255, 0.18))  # towards black or white, and how far
 GREYS = ("#8A8A8A", "#4D4D4D", "#B5B5B5")  # unknowns
 NO_GROUP = "no group"
 
@@ -69,6 +68,14 @@ def arrange(results: Results, findings: Findings) -> Cohort:
     size = (shares[qc["verdict"] != "fail"] ** 2).mean().fillna(0)
     order = sorted(types, key=lambda name: (is_unknown(name), 0 if is_unknown(name) else -size[name]))
     names = list(dict.fromkeys([*order, *estimates.columns.unique("cell_type"), *results.atlas.cell_types]))
-    colours = dict(zip((name for name in names if not is_unknown(name)), cycle(HUES + DARKER + PALER)))
+    colours = dict(zip((name for name in names if not is_unknown(name)), cycle(_palette())))
     colours |= dict(zip(filter(is_unknown, names), cycle(GREYS)))
     return Cohort(results, findings, methods, estimates, shares[order], qc, groups, colours)
+
+
+def _palette() -> list[str]:
+    return [
+        "#" + bytes(round(part + share * (target - part)) for part in bytes.fromhex(hue[1:])).hex()
+        for target, share in SHADES
+        for hue in HUES
+    ]

@@ -50,7 +50,8 @@ def _composition(cohort: Cohort) -> Plot:
         parts = np.column_stack([parts, shares.drop(columns=shown.columns).sum(axis=1)])
     failed = (cohort.qc["verdict"] == "fail").to_numpy()
     ends, edges = parts.cumsum(axis=1), np.arange(len(parts) + 1) - 0.5
-    figure, axes = single(max(_height(cohort), 0.19 * len(names) + 0.6))
+    beside = _height(cohort) >= 0.19 * len(names) + 0.6  # is there room for the legend?
+    figure, axes = single(_height(cohort) + (0 if beside else 0.5 + 0.05 * len(names)))
     handles: list[Patch] = []
     for part, end, colour in zip(parts.T, ends.T, colours, strict=True):
         handles.append(axes.stairs(end, edges, baseline=end - part, orientation="horizontal", fill=True, color=colour))
@@ -64,7 +65,8 @@ def _composition(cohort: Cohort) -> Plot:
     axes.set(xlim=(0, max(1, ends.max())), xlabel="Share of the DNA")
     percent_axis(axes.xaxis, 5)
     labels = [*map(short, names), FAILED][: len(handles)]
-    figure.legend(handles, labels, loc="outside right upper", handlelength=1.1, labelspacing=0.35)
+    place: Any = "outside right upper" if beside else "outside lower center"
+    figure.legend(handles, labels, loc=place, ncols=1 if beside else 4, handlelength=1.1, labelspacing=0.35)
     samples, rows = shares.index.to_numpy(object), np.arange(len(parts))
     values = {"Sample": samples[:, None], "Cell type": np.array(names, object), "Share%": parts}
     hovers = [
@@ -91,7 +93,8 @@ def _every_type(cohort: Cohort) -> Plot:
     figure.colorbar(image, ticks=ticks, format="{x:.0%}", label="Share of the DNA", shrink=0.6, pad=0.02)
     values = {"Sample": shares.index.to_numpy(object)[:, None], "Cell type": names, "Share%": parts}
     hover = Hover(axes, np.arange(len(names)), np.arange(len(parts))[:, None], values, (1, 1))
-    caption = "The colour scale is stretched so that small shares show. Failed samples are grey."
+    caption = "The colour scale is stretched so that small shares show."
+    caption += " Failed samples are grey." if len(cohort.trusted) < len(shares) else ""
     return Plot("proportions", "Every cell type in every sample", caption, figure, [hover])
 
 
@@ -104,6 +107,7 @@ def _estimates(cohort: Cohort) -> Plot:
     for axes, sample in zip(grid, shares.index, strict=True):
         share, lower, upper, limit = (table.loc[sample].reindex(names).to_numpy(float) for table in tables)
         axes.barh(rows, share, 0.7, color=[cohort.colours[name] for name in names])
+        axes.hlines(rows, lower, upper, color="white", lw=2.4)
         axes.hlines(rows, lower, upper, color=INK, lw=1.2)
         axes.plot(limit, rows, "|", color="#D55E00", markersize=9, markeredgewidth=1.5)
         axes.set_yticks(rows, map(short, names) if axes is grid[0] else [])

@@ -24,8 +24,8 @@ def telling_markers(results: Results) -> dict[str, NDArray[np.intp]]:
     best = np.argsort(-score, axis=1, kind="stable")[:, :most]
     chosen = {}
     for name, rows, scores in zip(atlas.cell_types, best, score, strict=True):
-        # A small atlas runs out of a type's own markers, and the next best are other types'.
-        chosen[name] = rows[: max(int((scores[rows] > 0).sum()), LEAST_PER_TYPE)]
+        # A small atlas runs out of a type's own markers, and the next best hardly differ.
+        chosen[name] = rows[: max(int((scores[rows] > scores[rows[0]] / 4).sum()), LEAST_PER_TYPE)]
     return chosen
 
 

@@ -46,8 +46,8 @@ PROTOCOLS = {
 }
 
 
-def methods_paragraph(cohort: Cohort, settings: Mapping[str, Any]) -> tuple[str, list[str]]:
-    paragraph = " ".join([*_estimation(cohort, settings), *_statistics(cohort)])
+def methods_paragraph(cohort: Cohort, provenance: Mapping[str, Any]) -> tuple[str, list[str]]:
+    paragraph = " ".join([*_estimation(cohort, provenance), *_statistics(cohort)])
     return paragraph, [f"{key}. {work}" for key, work in WORKS.items() if key in paragraph]
 
 
@@ -65,10 +65,11 @@ def flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[s
             yield f"{prefix}{key}", text
 
 
-def _estimation(cohort: Cohort, settings: Mapping[str, Any]) -> Iterator[str]:
-    # Only FASTQ files are trimmed, and only trimming measures their quality.
-    if settings.get("protocol") in PROTOCOLS and "mean_quality" in cohort.qc:
-        yield PROTOCOLS[settings["protocol"]]
+def _estimation(cohort: Cohort, provenance: Mapping[str, Any]) -> Iterator[str]:
+    protocol = provenance["settings"].get("protocol")
+    # A protocol is always set, but only FASTQ files go through it.
+    if protocol in PROTOCOLS and (provenance["multiqc"] or "mean_quality" in cohort.qc):
+        yield PROTOCOLS[protocol]
     atlas = cohort.results.atlas
     headline, *others = (METHODS.get(method, method) for method in cohort.methods)
     yield (

@@ -38,7 +38,7 @@ def write_report(folder: StrPath, results: Results, findings: Findings, provenan
         }
         figures = {section: [publish(plot, figure_folder) for plot in plots] for section, plots in sections.items()}
     hovers = {figure["name"]: figure["hovers"] for section in figures.values() for figure in section}
-    paragraph, works = methods_paragraph(cohort, provenance["settings"])
+    paragraph, works = methods_paragraph(cohort, provenance)
     page = _template().render(
         cohort=cohort,
         verdicts=cohort.qc["verdict"].value_counts().to_dict(),
@@ -75,14 +75,14 @@ def _sample_data(cohort: Cohort) -> dict[str, Any]:
     types, samples = [*cohort.shares, *cohort.sums], cohort.shares.index
     tables = {name: cohort.headline_column(name) for name in ("lower", "upper")} | {"limit": cohort.detection_limits}
     study = cohort.findings.study
-    described = study.table.reindex(samples).astype(object)
-    described = described.map(lambda value: f"{value:g}" if isinstance(value, float) else value, na_action="ignore")
+    described = study.table.reindex(samples).astype(object).fillna("")
+    described = described.map(lambda value: f"{value:g}" if isinstance(value, float) else value)
     concentration = study.columns.concentration
     return {
         "samples": list(samples),
         "verdicts": list(cohort.qc["verdict"]),
         "reasons": list(cohort.qc["reasons"].fillna("")),
-        "sheet": [(column, list(values.fillna(""))) for column, values in described.items()],
+        "sheet": [(column, list(values)) for column, values in described.items()],
         "genomes": pack(study.table[concentration].reindex(samples) * GENOMES_PER_NG) if concentration else None,
         "types": types,
         "firstSum": cohort.shares.shape[1],

@@ -68,16 +68,16 @@ def survival_plots(cohort: Cohort) -> Iterator[Plot]:
             values = {"Sample": half.index.to_numpy(object), "Time": time, "Surviving%": then}
             values |= {"At risk": len(time) - np.searchsorted(np.sort(time), time), "Half": f"{side} the median"}
             hovers.append(Hover(axes, time, then, values))
-        title = f"{short(test.cell_type, 24)}\np = {p_value(test.logrank_p)}, q = {p_value(test.logrank_q)}"
+        title = f"{wrapped(test.cell_type, 22)}\np = {p_value(test.logrank_p)}, q = {p_value(test.logrank_q)}"
         axes.set_title(title, weight="bold" if test.logrank_q < SIGNIFICANT else "normal")
         axes.set(xlim=(0, None), ylim=(0, 1.03))
         axes.legend(fontsize=7.5, loc="upper right" if surviving[-1] < 0.5 else "lower left", borderaxespad=0)
         axes.xaxis.set_major_locator(MaxNLocator(4))
-        percent_axis(axes.yaxis, 3)
+        percent_axis(axes.yaxis)
     figure.supxlabel(short(str(study.columns.time)))
     figure.supylabel("Without an event")
-    caption = "Kaplan-Meier curves, split at each type's median, with log-rank tests. Ticks are censored times."
-    yield Plot("survival", "Survival", caption + _selection(len(shown), len(tests)), figure, hovers)
+    caption = "Subjects are split at each type's median, with log-rank tests. Ticks are censored times."
+    yield Plot("survival", "Kaplan-Meier curves", caption + _selection(len(shown), len(tests)), figure, hovers)
 
 
 def _tests(cohort: Cohort, tests: pd.DataFrame, column: str) -> pd.DataFrame:
@@ -92,13 +92,14 @@ def _tests(cohort: Cohort, tests: pd.DataFrame, column: str) -> pd.DataFrame:
 
 
 def _leading(values: pd.DataFrame, tests: pd.DataFrame, most: int) -> list[str]:
-    """The smallest p first, or without tests the largest type."""
+    """The smallest p first, or without tests the largest type. A type that no sample has is not drawn."""
     by_size = values.mean().sort_values(ascending=False).index
-    return list(dict.fromkeys([*tests.sort_values("p", kind="stable")["cell_type"], *by_size]))[:most]
+    order = list(dict.fromkeys([*tests.sort_values("p", kind="stable")["cell_type"], *by_size]))
+    return [name for name in order if values[name].any()][:most] or order[:1]
 
 
 def _selection(shown: int, total: int) -> str:
-    return f" The {shown} leading types of {total} are drawn; the table has them all." if shown < total else ""
+    return f" The {shown} leading types of {total} are drawn." if shown < total else ""
 
 
 def _by_group(
@@ -121,7 +122,7 @@ def _by_group(
         for level, value in q.items():
             look: dict[str, Any] = {"weight": "bold"} if value < SIGNIFICANT else {"color": "#777777"}
             look |= {"transform": axes.get_yaxis_transform(), "va": "center", "size": 7.5}
-            axes.text(1.02, levels.index(level), f"q {p_value(value)}", **look)
+            axes.text(1.02, levels.index(level), f"q={p_value(value)}", **look)
         place = axes.get_subplotspec()
         named = labels if place and place.is_first_col() else []
         axes.set_yticks(range(len(named)), named)
@@ -144,7 +145,7 @@ def _trend(cohort: Cohort, values: pd.DataFrame, variable: pd.Series, tests: pd.
     figure, grid = panels(len(shown), 2.1)
     x, hovers, by_type = variable.to_numpy(), [], tests.set_index("cell_type")
     for axes, cell_type in zip(grid, shown, strict=True):
-        y, title, weight = values[cell_type].to_numpy(), short(cell_type, 24), "normal"
+        y, title, weight = values[cell_type].to_numpy(), wrapped(cell_type, 22), "normal"
         dots(axes, x, y, cohort.colours[cell_type], len(grid))
         if cell_type in by_type.index:
             test, ends = by_type.loc[cell_type], np.array([x.min(), x.max()])

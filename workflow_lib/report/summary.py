@@ -52,7 +52,7 @@ def cautions(cohort: Cohort) -> Iterator[str]:
     for (method, name), rows in unknowns[unknowns["is_blend"].astype(bool)].groupby(["method", "unknown"], sort=False):
         yield (
             f"{method}'s {name} is mostly a blend of known types, led by {blend(rows)}. "
-            f"It takes signal from them, so {method} may put them too low."
+            f"Such an unknown takes signal from them, so {method} may put them too low."
         )
     tests = cohort.findings.group_tests
     if (tests["q"][tests["method"] == cohort.headline] < SIGNIFICANT).sum() > 1:
@@ -74,6 +74,7 @@ def _comparison(cohort: Cohort, contrast: Contrast) -> Topic:
     own = tests[tests["method"] == cohort.headline]
     own = own.loc[own["effect"].abs().sort_values(ascending=False).index].sort_values("p", kind="stable")
     hits, best = own[own["q"] < SIGNIFICANT], own.iloc[0]
+    hits = hits.sort_values("cell_type", key=lambda names: names.map(is_unknown), kind="stable")
     if hits.empty:
         remark = f"No clear difference. The nearest is {best['cell_type']} ({_p_and_q(best['p'], best['q'])})."
         return Topic(contrast.name, remark=remark)
@@ -89,10 +90,10 @@ def _difference(cohort: Cohort, contrast: Contrast, test: Any, tests: pd.DataFra
         evidence = f"Per unit, {evidence}"
     else:
         text = f"is {'higher' if test.effect > 0 else 'lower'} in {contrast.level} than in {contrast.baseline}"
-        columns = cohort.findings.study.columns
-        if columns.covariates:  # plain means may even point the other way
-            text += f", after allowing for {series(columns.covariates)}."
-        elif columns.subject:
+        study = cohort.findings.study
+        if covariates := study.covariates_for(contrast.column):  # plain means may even point the other way
+            text += f", after allowing for {series(covariates)}."
+        elif study.columns.subject:
             text += "."
         else:
             means = cohort.findings.outcomes[cohort.headline, test.cell_type].groupby(contrast.x).mean()
@@ -103,6 +104,8 @@ def _difference(cohort: Cohort, contrast: Contrast, test: Any, tests: pd.DataFra
     for words, rows in (("Also seen by", others[agrees]), ("Not seen by", others[~agrees])):
         if len(rows) and not is_unknown(test.cell_type):  # each method's unknown is its own
             evidence += f" {words} {series(f'{row.method} (p = {p_value(row.p)})' for row in rows.itertuples())}."
+    if is_unknown(test.cell_type):
+        text = f"(the DNA that no type in the atlas explains) {text}"
     return Statement(test.cell_type, text, evidence)
 
 

@@ -55,6 +55,7 @@ def page_tables(cohort: Cohort) -> dict[str, Table]:
         for column, (heading, form) in _QC_COLUMNS.items()
         if column in qc and qc[column].notna().any()
     ]
+    remarks = [_words("Remarks", qc["reasons"], "prose")] if qc["reasons"].any() else []
     return {
         "doubtful": Table([*_who(doubtful), _words("Why", doubtful["reasons"], "prose")]),
         "shares": _shares(cohort),
@@ -72,7 +73,7 @@ def page_tables(cohort: Cohort) -> dict[str, Table]:
             ]
         ),
         "unknowns": _unknowns(findings.unknowns),
-        "qc": Table([*_who(qc), *measured, _words("Remarks", qc["reasons"], "prose")]),
+        "qc": Table([*_who(qc), *measured, *remarks]),
         "agreement": _agreement(cohort),
     }
 

@@ -16,11 +16,11 @@ def number(value: float) -> str:
 
 
 def percent(fraction: float) -> str:
-    return "" if math.isnan(fraction) else f"{100 * fraction:.{2 if 0 < abs(fraction) < 0.01 else 1}f}%"
+    return "" if math.isnan(fraction) else f"{100 * fraction:.{2 if 0 < abs(fraction) < 0.00995 else 1}f}%"
 
 
 def p_value(value: float) -> str:
-    return "" if pd.isna(value) else f"{value:.1e}" if value < 0.001 else f"{value:.2g}"
+    return "" if pd.isna(value) else f"{value:.1e}" if value < 0.001 else f"{value:#.2g}"
 
 
 def count(n: int, noun: str) -> str:
@@ -39,4 +39,4 @@ def short(name: str, length: int = NAME_LENGTH) -> str:
 
 
 def wrapped(name: str, width: int = NAME_LENGTH) -> str:
-    return textwrap.fill(short(name, 2 * width - 6), width)
+    return textwrap.fill(short(name, 50), width)

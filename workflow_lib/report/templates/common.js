@@ -24,7 +24,7 @@ function element(tag, properties = {}, ...children) {
 }
 
 function percent(value) {
-  return Number.isNaN(value) ? "" : (100 * value).toFixed(value && Math.abs(value) < 0.01 ? 2 : 1) + "%";
+  return Number.isNaN(value) ? "" : (100 * value).toFixed(value && Math.abs(value) < 0.00995 ? 2 : 1) + "%";
 }
 
 function number(value) {

@@ -53,4 +53,4 @@ for (const figure of document.querySelectorAll("figure")) {
     if (sample !== undefined) openSample(sample);
   });
 }
-addEventListener("scroll", () => (tooltip.hidden = true));
+addEventListener("wheel", () => (tooltip.hidden = true));

@@ -61,4 +61,8 @@ function buildTable(items, columns, rowClass = () => "") {
 }
 
 document.querySelectorAll(".table").forEach(enliven);
+document.addEventListener("mouseover", ({ target }) => {
+  const cell = target.closest("td.text");
+  if (cell && cell.scrollWidth > cell.clientWidth) cell.title = cell.textContent;
+});
 
