@@ -1,4 +1,4 @@
-"""CPU time and memory of the CpG caller against MethylDackel, and whether their counts agree.
+"""CPU time of the CpG caller against MethylDackel, and whether their counts agree.
 
 The default input is the real Bismark BAM, repeated on renamed copies of its genome until it has enough pairs.
 """
@@ -84,7 +84,7 @@ def main() -> None:
         print(f"MethylDackel         {peer.cpu:6.2f} CPU s  {peer.wall:6.2f} s")
         for threads, cost in costs.items():
             print(
-                f"cytosift, {threads} thread(s) {cost.cpu:6.2f} CPU s  {cost.wall:6.2f} s  {cost.peak_mb:4.0f} MB  "
+                f"cytosift, {threads} thread(s) {cost.cpu:6.2f} CPU s  {cost.wall:6.2f} s  "
                 f"{cost.cpu / peer.cpu:.2f} x MethylDackel's CPU time, start-up included"
             )
         same, cpgs = agreement(folder / "1.parquet", folder / "peer_CpG.bedGraph")

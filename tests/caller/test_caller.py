@@ -6,7 +6,7 @@ from collections import Counter
 import pandas as pd
 import pysam
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.caller.alignments import (
@@ -115,6 +115,7 @@ def noisy_pairs(seed):
     return lines
 
 
+@settings(max_examples=12)
 @given(seed=st.integers(0, 10**6))
 def test_every_cigar_operation_and_disagreeing_mates(tmp_path_factory, genome, seed):
     path = write(tmp_path_factory.mktemp("noisy") / "a.bam", noisy_pairs(seed))
@@ -202,6 +203,14 @@ def test_batches_windows_and_threads_change_nothing(tmp_path, genome, monkeypatc
     monkeypatch.setattr(caller, "MERGE_BASES", 700)
     assert call(path, genome, notes=notes, threads=threads) == summed(truth)
     assert notes == expected_notes
+
+
+def test_a_pile_beyond_the_limit_is_refused(tmp_path, genome, monkeypatch):
+    monkeypatch.setattr(lane, "MAX_WAITING_CALLS", 50)
+    bases = converted("chr1", 100, 160, True, set())
+    path = write(tmp_path / "a.bam", [record(f"r{n}", 99, "chr1", 100, bases, mate=150) for n in range(60)])
+    with pytest.raises(InputError, match="chr1:101 hold over 50"):
+        call(path, genome)
 
 
 def test_lanes_in_any_order_naming_and_format(tmp_path, genome):

@@ -146,6 +146,12 @@ def test_uxm_atlas_as_published(tmp_path, genome):
     assert (atlas.cell_types, atlas.min_cpgs) == (("Liver-Hep", "Blood-Mono+Macro"), 5)
 
 
+def test_uxm_atlas_with_its_columns_reordered_by_a_spreadsheet(tmp_path):
+    path = write_atlas(tmp_path / "a.l4.csv")
+    pd.read_csv(path, sep="\t").iloc[:, ::-1].to_csv(path, sep=";", decimal=",", index=False)
+    assert read_uxm_atlas(path).shares.tolist() == [[0.01, 0.8], [0.9, 0.0]]
+
+
 def test_uxm_atlas_faults(tmp_path):
     shifted = make_genome(tmp_path, {"1": "A" + SEQUENCES["chr1"]})
     with pytest.raises(InputError, match="another build"):

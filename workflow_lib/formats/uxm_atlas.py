@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath
 from workflow_lib.formats.delimited import Table
 from workflow_lib.formats.genome import Genome
-from workflow_lib.formats.regions import heading_key, read_intervals
+from workflow_lib.formats.regions import HEADINGS, heading_key, read_intervals
 from workflow_lib.formats.spreadsheet import as_numbers, listing, read_table
 from workflow_lib.tables import REGION, Floats
 
@@ -49,10 +50,10 @@ def read_uxm_atlas(path: StrPath, genome: Genome | None = None) -> UxmAtlas:
         )
     table = read_table(path)
     column = {heading_key(name): table[name] for name in table.columns}
-    last = max(list(column).index(key) for key in DESCRIPTIVE)
-    cell_types = tuple(table.columns[last + 1 :])
+    taken = {*DESCRIPTIVE, *chain(*HEADINGS)}
+    cell_types = tuple(name for name in table.columns if heading_key(name) not in taken)
     if len(cell_types) < 2:
-        raise InputError(f"{path} needs two or more cell types, in columns after `direction`.")
+        raise InputError(f"{path} needs two or more cell types, a column each.")
     shares = as_numbers(path, table[list(cell_types)])
     direction = column["direction"].str.upper()
     for row in np.flatnonzero(~direction.isin(["U", "M"]))[:1]:

@@ -11,6 +11,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath
 from workflow_lib.formats.genome import Genome
 from workflow_lib.reads import inspection
@@ -22,6 +23,7 @@ from workflow_lib.reads.bam.source import record_bytes
 from workflow_lib.reads.kits import Kit
 
 MAX_MATE_DISTANCE = 10_000  # mates that start further apart are two fragments, so that nothing waits for long
+MAX_WAITING_CALLS = 30_000_000  # of fragments that span one position; about 2 GB
 MBIAS_CYCLES = 300
 RRBS_FILL_IN = 2
 PROGRESS_SECONDS = 30
@@ -123,11 +125,16 @@ def _fragments(
             waiting.append(read_calls(data, window, keys, due, masks, quality, tally.mbias, tally.non_cpg))
             fresh += len(waiting[-1])
             # In a deep pile most calls wait for a mate; looking at them each time would take quadratic time.
-            if fresh >= held:
+            if fresh >= min(held, MAX_WAITING_CALLS // 4):
                 frontier, calls = int(window.reads["pos"][-1]), np.concatenate(waiting)
                 whole = calls["due"] < frontier
                 waiting = [calls.compress(~whole)]
                 held, fresh = len(waiting[0]), 0
+                if held > MAX_WAITING_CALLS:
+                    raise InputError(
+                        f"{alignments.source.path}: the pairs that span {chrom}:{frontier + 1} hold over "
+                        f"{MAX_WAITING_CALLS:,} CpG calls, the limit. Subsample it with `samtools view --subsample`."
+                    )
                 yield release(chrom, calls.compress(whole), frontier - MAX_MATE_DISTANCE - 1)
         yield release(chrom, np.concatenate(waiting), settings.genome.lengths[chrom])
 
