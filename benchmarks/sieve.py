@@ -84,7 +84,7 @@ def counts(folder: Path, args: argparse.Namespace) -> None:
         ("plain", 0, 0.002, 170, near, args.pairs // 20),
         ("errors_variants", 0.002, 0.01, 170, near, args.pairs // 20),
         ("short_inserts", 0.002, 0.01, 80, near, args.pairs // 20),
-        ("mostly_twins", 0, 0.01, 170, [near[1], ("twins", 0, len(world.sequences["twins"]))], args.pairs // 100),
+        ("mostly_twins", 0, 0.01, 170, [*near[1:10], ("twins", 0, len(world.sequences["twins"]))], args.pairs // 100),
     ):
         donor = {
             chrom: mutate(world.sequences[chrom], variants, rng) for chrom in [*world.markers.chrom.unique(), "twins"]

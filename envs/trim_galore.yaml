@@ -4,3 +4,7 @@ channels:
 dependencies:
   - trim-galore =2.3.0
   - python =3.12
+  - pip
+  - pip:
+      - filelock==4.7.0
+      - platformdirs==4.16.0

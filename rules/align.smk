@@ -86,7 +86,7 @@ if PROTOCOL == "fast":
             settings=kit_settings(*TRIMMING, "max_insert"),
             # Only the subsample is called here, for the conversion rate.
             calling=lambda w: kit_settings("mask_", "inverted")(w)["kit"] if w.part == SUBSAMPLE else {},
-            code=module_digest("reads.align", "reads.binding"),
+            code=module_digest("reads.align", "reads.binding", "reads.strands", "reads.trim"),
         script:
             "../scripts/align_minibwa.py"
 

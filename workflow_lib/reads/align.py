@@ -1,6 +1,5 @@
 """The fast protocol's alignment: cutadapt into minibwa into a sorted BAM file."""
 
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from workflow_lib.files import StrPath, atomic
 from workflow_lib.reads.index import minibwa_program
 from workflow_lib.reads.kits import Kit, check_kit
 from workflow_lib.reads.parts import Figures, read_figures
-from workflow_lib.reads.programs import Command, pipeline, scratch
+from workflow_lib.reads.programs import Command, own_program, pipeline, scratch
 from workflow_lib.reads.trim import cutadapt_commands
 
 UNIQUE_MAPQ = 10
@@ -25,7 +24,7 @@ def align_fast(
     with scratch() as work, atomic(bam) as partial:
         report, unsorted = work / "cutadapt.json", str(work / "unsorted.bam")
         trimming = cutadapt_commands([Path(file).absolute() for file in files], kit, adapter, report, -(-threads // 6))
-        with pipeline([*trimming, _minibwa_command(index, kit, paired, threads)]) as sam:
+        with pipeline([*trimming, _minibwa_command(index, kit, paired, threads), own_program("strands")]) as sam:
             pysam.fixmate("-m", "-u", "--no-PG", f"/dev/fd/{sam.fileno()}", unsorted, catch_stdout=False)
         mapped = pysam.view(
             "-c", f"-q{UNIQUE_MAPQ}", "-FUNMAP,SUPPLEMENTARY", *["-fPROPER_PAIR,READ1"] * paired, unsorted
@@ -41,4 +40,4 @@ def _minibwa_command(index: Path, kit: Kit, paired: bool, threads: int) -> Comma
     prefix = index.with_suffix("")
     if program := minibwa_program():
         return [program, "map", "--meth", "--xa=0", *options, *["--pe=no"] * (not paired), prefix, "-"]
-    return [sys.executable, "-P", Path(__file__).with_name("binding.py"), *options, prefix]
+    return [*own_program("binding"), *options, prefix]

@@ -72,7 +72,11 @@ def main() -> None:
     parser.add_argument("index")
     parser.add_argument("-t", type=int, default=1, help="processes")
     parser.add_argument("-I", help="the inserts' mean,sd,max,min; for interleaved pairs")
+    parser.add_argument("--build", metavar="FASTA", help="only write the index")
     args = parser.parse_args()
+    if args.build:
+        minibwa.Index.build(args.build, args.index, meth=True, threads=args.t)
+        return
     _index = minibwa.Index.load(args.index, meth=True)
     _options.set_methylation(True)
     if args.I:

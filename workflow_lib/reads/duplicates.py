@@ -1,11 +1,11 @@
 """The fast protocol's duplicate marking, over all of a sample's lanes."""
 
+import re
 from collections.abc import Sequence
 
 import pysam
 
 from workflow_lib.files import StrPath, atomic
-from workflow_lib.reads.parts import read_figures
 from workflow_lib.reads.programs import scratch
 
 
@@ -18,10 +18,10 @@ def merge_and_mark(parts: Sequence[StrPath], bam: StrPath, deduplicate: bool, th
             merged = str(work / "merged.bam" if deduplicate else partial)
             pysam.merge(*common, "-l1", "-o", merged, *map(str, parts), catch_stdout=False)
         if deduplicate:
-            # In template mode it matters which mate is leftmost, which is what tells the two converted strands apart.
-            options = ["--mode", "t", "--json", "-f", str(work / "stats"), "-T", str(work / "markdup")]
+            # The two converted strands of one stretch are different molecules, so the strand serves as a barcode.
+            options = ["--barcode-tag", "YD", "-f", str(work / "stats"), "-T", str(work / "markdup")]
             pysam.markdup(*common, *options, "-O", "bam,level=1", merged, str(partial), catch_stdout=False)
-            stats = read_figures(work / "stats")
+            stats = {key: int(n) for key, n in re.findall(r"^([A-Z ]+): (\d+)$", (work / "stats").read_text(), re.M)}
             rate = stats["DUPLICATE TOTAL"] / stats["EXAMINED"] if stats["EXAMINED"] else None
         with atomic(f"{bam}.bai") as index:
             pysam.index(f"-@{threads - 1}", "-o", str(index), str(partial), catch_stdout=False)

@@ -59,8 +59,10 @@ class _File:
         with naming_damage(self.path):
             more = self.handle.read(BLOCK_BYTES - len(self.rest))
         self.size += len(more)
-        self.ended = len(self.rest) + len(more) < BLOCK_BYTES
-        text = bytearray().join((self.rest, more.replace(b"\r", b""), b"\n" * self.ended))
+        # The last line may lack its end.
+        closing = not self.ended and len(self.rest) + len(more) < BLOCK_BYTES
+        self.ended |= closing
+        text = bytearray().join((self.rest, more.replace(b"\r", b""), b"\n" * closing))
         lines, fault = _find_records(np.frombuffer(text, np.uint8))
         if not len(lines) and text.strip():
             if self.ended and not fault:
@@ -86,12 +88,12 @@ class LaneReader:
         with ExitStack() as stack:
             files = [_File(path, stack.enter_context(xopen(path, "rb", threads=0))) for path in self.paths]
             each = stack.enter_context(ThreadPoolExecutor(2)).map if self.threads > 1 else map
-            unused = 0
+            used = 0
             while count := min(map(len, blocks := list(each(_File.fill, files)))):
                 blocks = [file.take(block, count) for file, block in zip(files, blocks, strict=True)]
                 if len(blocks) == 2:
                     self._pair(blocks, files[0].done - count)
-                unused -= sum(int((block.lines[:, END] - block.lines[:, NAME]).sum()) for block in blocks)
+                used += sum(int((block.lines[:, END] - block.lines[:, NAME]).sum()) for block in blocks)
                 yield blocks
             if any(blocks):
                 longer, shorter = files if blocks[0] else files[::-1]
@@ -101,7 +103,7 @@ class LaneReader:
                 )
             if not files[0].done:
                 raise InputError(f"{files[0].path} holds no reads. Copy it again, or remove its row.")
-            self.verbatim &= unused + sum(file.size for file in files) == 0
+            self.verbatim &= used == sum(file.size for file in files)
 
     def _pair(self, blocks: list[Block], before: int) -> None:
         first, second = blocks

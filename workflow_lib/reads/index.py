@@ -11,7 +11,7 @@ from pathlib import Path
 from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath, cached_folder
 from workflow_lib.formats.genome import Genome
-from workflow_lib.reads.programs import run, scratch
+from workflow_lib.reads.programs import own_program, run, scratch
 
 BISMARK_FOLDER = "Bisulfite_Genome"
 # Peak bytes of memory per base of the genome.
@@ -115,9 +115,7 @@ def _build_minibwa(genome: Genome, folder: Path, threads: int) -> None:
         tight = _FIXED_BYTES + sum(genome.lengths.values()) * _MINIBWA_BUILD > 0.9 * memory_limit()
         run([program, "index", "--meth", "-l" if tight else f"-t{threads}", genome.fasta, folder / "genome"])
     else:
-        import minibwa
-
-        minibwa.Index.build(genome.fasta, folder / "genome", meth=True, threads=threads)
+        run([*own_program("binding"), f"-t{threads}", "--build", genome.fasta, folder / "genome"])
     (folder / "genome.mbw").unlink()  # serves only unconverted reads
     _minibwa_contigs(folder / "genome.l2b")
 

@@ -33,14 +33,11 @@ def _options(filters: dict[str, int], threads: int) -> list[str]:
 
 
 def _masks(kit: Kit, paired: bool) -> list[str]:
-    """MethylDackel counts from the left and the right of a read as it lies on the plus strand."""
+    """Bases at the left and right of read 1, then of read 2, as they lie on the plus strand."""
     one, two = kit.mask_r1, kit.mask_r2
-    # Bismark swaps the mates' flags in pairs from the complementary strands, which then pass for the original ones.
-    if paired and kit.direction == "pbat":
-        one, two = two, one
-    elif paired and kit.direction == "non_directional":
-        one = two = max(one, two)
-    if not (one or two):
-        return []
-    forward, reverse = f"{one},0,0,{two}", f"0,{one},{two},0"
-    return ["--nOT", forward, "--nOB", reverse, "--nCTOT", reverse, "--nCTOB", forward]
+    original = (one, 0, 0, two)
+    # Bismark flags reads of the complementary strands like original ones: it swaps mates, and turns single reads round.
+    complementary = (two, 0, 0, one) if paired else (0, one, 0, 0)
+    either = tuple(map(max, original, complementary))
+    a, b, c, d = {"directional": original, "pbat": complementary, "non_directional": either}[kit.direction]
+    return ["--nOT", f"{a},{b},{c},{d}", "--nOB", f"{b},{a},{d},{c}"]

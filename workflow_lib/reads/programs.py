@@ -6,6 +6,7 @@ import shlex
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -17,6 +18,11 @@ from workflow_lib.files import StrPath, atomic
 
 log = logging.getLogger(__name__)
 Command = Sequence[StrPath | int]
+
+
+def own_program(name: str) -> list[str]:
+    """One of the modules beside this one that run as a process of their own."""
+    return [sys.executable, "-P", str(Path(__file__).with_name(f"{name}.py"))]
 
 
 @contextmanager

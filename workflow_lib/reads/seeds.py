@@ -180,5 +180,7 @@ def mark_reads(
                     diagonal, score = positions[row] - at, _score(query, 0, length, at, text, positions[row])
                 if score >= _MIN_SCORE and shared[row] and insert < 0:
                     insert = _insert_length(fastq, lines[read], codes, adapter)
-                if score >= _MIN_SCORE and (not shared[row] or score >= _WHOLE * (insert - clip)):
+                if score >= _MIN_SCORE and (
+                    not shared[row] or score >= min(_WHOLE * (insert - clip), insert - clip - _DROP)
+                ):
                     passed[read] = True
