@@ -44,7 +44,7 @@ def simulate(n_samples: int, n_markers: int, n_types: int) -> tuple[MarkerTable,
 def write_project(folder: Path, sheet: pd.DataFrame, **config: str) -> None:
     (folder / "config").mkdir(exist_ok=True)
     sheet.to_csv(folder / "config/samples.tsv", sep="\t", index=False)
-    settings = {"samples": "config/samples.tsv", "atlas": "atlas.tsv", **config}
+    settings = {"samples": "config/samples.tsv", "atlas": "atlas.tsv", "genome": "genome.fa", **config}
     (folder / "config/config.yaml").write_text(yaml.safe_dump(settings))
 
 
@@ -61,20 +61,19 @@ def dry_run(folder: Path, n_samples: int) -> None:
     for file in [*sheet["file"], *sheet["file2"]]:
         (folder / file).write_text("@r\nATTG\n+\nIIII\n")
     for protocol in ("bismark", "fast"):
-        write_project(folder, sheet, genome="genome.fa", protocol=protocol)
+        write_project(folder, sheet, protocol=protocol)
         jobs = planned(folder)["total"]
         (folder / "Bare").write_text(BARE.format(samples=n_samples, steps=jobs // n_samples))
         quiet = {"cwd": folder, "stderr": subprocess.DEVNULL}
         ours = run(["cytosift", "run", "-n"], **quiet)
         bare = run([sys.executable, "-m", "snakemake", "-n", "-s", "Bare"], **quiet)
-        print(
-            f"dry run, {protocol}, {jobs} jobs: {ours.wall:.1f} s; bare {bare.wall:.1f} s; {ours.wall / bare.wall:.2f} x"
-        )
+        print(f"{protocol}, {jobs} jobs: {ours.wall:.1f} s; bare {bare.wall:.1f} s; {ours.wall / bare.wall:.2f} x")
 
 
 def call_files(folder: Path, n_samples: int) -> None:
     samples, atlas = simulate(n_samples + 1, 300, 6)
     write_marker_table(folder / "atlas.tsv", atlas)
+    (folder / "genome.fa").write_text(">chr1\n" + ("A" * 100 + "CG" + "T" * 898) * 300 + "\n")
     pos = samples.markers["start"] + 1
     for name, meth, depth in zip(
         samples.names, samples.meth.round().astype(int), samples.depth.astype(int), strict=True

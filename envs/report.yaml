@@ -6,21 +6,14 @@ dependencies:
   - pip:
       - filelock==4.7.0
       - isal==1.9.1
-      - jsonschema==4.26.0
-      - numba==0.68.1
+      - jinja2==3.1.6
+      - matplotlib==3.11.2
       - numpy==2.4.6
       - pandas==3.1.2
       - platformdirs==4.16.0
-      - pooch==1.9.0
-      - psutil==7.2.2
       - pyarrow==27.0.0
-      - pybigwig==0.3.30
-      - pysam==0.24.1
       - python-calamine==0.12.0
-      - pyyaml==6.0.5
-      - scikit-learn==1.9.1
       - scipy==1.17.1
       - statsmodels==0.15.0
       - threadpoolctl==3.8.0
-      - tqdm==4.70.2
       - xopen==2.1.0

@@ -15,7 +15,7 @@ if project.uxm_atlas:
             atlas=project.files["atlas"],
             genome=GENOME,
         output:
-            copy="results/atlas.tsv",
+            original="results/atlas.tsv",
             atlas=ATLAS,
             markers="results/markers.bed",
             regions="work/regions.bed",

@@ -14,4 +14,4 @@ with logs.capture(snakemake.log[0]):
     write_bed(snakemake.output.regions, atlas.markers[REGION])
     write_bed(snakemake.output.markers, atlas.markers)
     write_atlas(snakemake.output.atlas, shares_as_levels(atlas))
-    shutil.copyfile(snakemake.input.atlas, snakemake.output.copy)
+    shutil.copyfile(snakemake.input.atlas, snakemake.output.original)

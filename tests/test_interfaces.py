@@ -108,7 +108,7 @@ def test_results_never_overwrite_an_input_or_outlive_their_run(mixture, capsys):
 
 def test_convert_writes_merged_counts(tmp_path):
     write_calls_cohort(tmp_path, {"a.cov": 0.25}, n_markers=2)
-    Path("genome.fa").write_text(">1\n" + ("A" * 100 + "CG" + "T" * 898) * 2 + "\n")
+    Path("genome.fa").write_text(Path("genome.fa").read_text().replace("chr1", "1"))
     assert main(["convert", "a.cov", "--out", "a.bedGraph", "--genome", "genome.fa"]) == 0
     rows = pd.read_csv("a.bedGraph", sep="\t", header=None).to_numpy().tolist()
     assert rows == [[1, 100, 102, 70, 700, 300], [1, 1100, 1102, 30, 300, 700]]

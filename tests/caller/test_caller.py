@@ -200,7 +200,7 @@ def test_batches_windows_and_threads_change_nothing(tmp_path, genome, monkeypatc
     monkeypatch.setattr(cytosines, "WINDOW", 64)
     monkeypatch.setattr(lane, "MAX_MATE_DISTANCE", 100)
     monkeypatch.setattr(caller, "BLOCK_ROWS", 20)
-    monkeypatch.setattr(caller, "MERGE_BASES", 700)
+    monkeypatch.setattr("workflow_lib.formats.summing.STRETCH", 700)
     assert call(path, genome, notes=notes, threads=threads) == summed(truth)
     assert notes == expected_notes
 

@@ -33,6 +33,15 @@ def test_declared_format_needs_no_genome_if_both_strands_are_listed(tmp_path, se
     assert read(save(tmp_path / "calls", lines(writer, sites)), None, format=WRITERS[writer][0]) == merged(sites)
 
 
+def test_declared_format_without_a_genome_keeps_lone_cytosines(tmp_path):
+    rows = "".join(f"chr1\t{pos}\t{pos}\t25\t1\t3\n" for pos in (11, 12, 13, 14, 20, 31, 32, 33))
+    (tmp_path / "calls").write_text(rows)
+    notes = {}
+    (block,) = read_call_file(tmp_path / "calls", genome=None, format="bismark-cov", notes=notes)
+    assert (block.pos.tolist(), block.depth.tolist()) == ([10, 12, 19, 30, 32], [8, 8, 4, 8, 4])
+    assert notes["unplaced_cytosines"] == 2
+
+
 def test_neighbouring_rows_prove_a_bedgraph_split(tmp_path, sequences):
     sites = methylome(sequences, covered=1)
     assert read(save(tmp_path / "calls", lines("zero cov", sites)), None) == merged(sites)

@@ -12,7 +12,7 @@ from tests.workflow.projects import ROOT
 from workflow_lib.project.code import imported_by, module_path, with_imports
 
 DISTRIBUTIONS = packages_distributions()
-PINS = dict(re.findall(r"^([\w-]+)==(\S+)", (ROOT / "requirements.txt").read_text(), re.M))
+PINS = set(re.findall(r"^([\w-]+)==(\S+)", (ROOT / "requirements.txt").read_text(), re.M))
 
 
 def scripts_and_environments():
@@ -48,4 +48,4 @@ def test_the_environment_lists_all_that_its_script_imports(script, environment):
 
 @pytest.mark.parametrize("environment", sorted(path.name for path in ROOT.glob("envs/*.yaml")))
 def test_environments_pin_the_versions_that_are_tested(environment):
-    assert pip_pins(f"envs/{environment}").items() <= PINS.items()
+    assert pip_pins(f"envs/{environment}").items() <= PINS

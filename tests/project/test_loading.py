@@ -24,7 +24,6 @@ def load(tmp_path, monkeypatch):
     write_calls_cohort(tmp_path, {"a.cov": 0.1, "b.cov": 0.2})
     for name in ("r1.fq", "r2.fq", "r3.fq"):
         Path(name).write_text(READ)
-    Path("genome.fa").write_text(">chr1\n" + ("A" * 100 + "CG" + "T" * 898) * 40 + "\n")
 
     def load(sheet="sample,file\na,a.cov\n", **config):
         Path("samples.csv").write_text(sheet)
@@ -95,7 +94,7 @@ def test_yaml_is_read_as_meant():
 
 def test_check_finds_missing_programs_and_the_wrong_build(load, monkeypatch):
     monkeypatch.setenv("PATH", "")
-    Path("shifted.cov").write_text("".join(f"chr1\t{p}\t{p}\t50\t5\t5\n" for p in range(500, 40_000, 100)))
+    Path("shifted.cov").write_text("".join(f"chr1\t{p}\t{p}\t50\t5\t5\n" for p in range(550, 40_000, 100)))
     project = load("sample,file\na,a.cov\nb,shifted.cov\nc,r1.fq\n", genome="genome.fa")
     programs, build = check_project(project, conda=False)
     assert "MethylDackel" in programs

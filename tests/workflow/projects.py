@@ -47,12 +47,13 @@ def largest_error(folder):
 
 
 def write_calls_cohort(folder, liver_shares, n_markers=40):
-    """An atlas of liver and blood at single CpGs, and a Bismark cov file for each share, with no noise."""
+    """A genome, an atlas of liver and blood at single CpGs, and a Bismark cov file for each share, with no noise."""
     folder.mkdir(parents=True, exist_ok=True)
     pos = 100 + 1000 * np.arange(n_markers)
     liver = np.where(np.arange(n_markers) % 2, 0.9, 0.1)
     atlas = pd.DataFrame({"chrom": "chr1", "start": pos, "end": pos + 2, "liver": liver, "blood": 1 - liver})
     atlas.to_csv(folder / "atlas.tsv", sep="\t", index=False)
+    (folder / "genome.fa").write_text(">chr1\n" + ("A" * 100 + "CG" + "T" * 398) * 2 * n_markers + "\n")
     for name, share in liver_shares.items():
         meth = np.rint(1000 * (share * liver + (1 - share) * (1 - liver))).astype(int)
         rows = (f"chr1\t{p + 1}\t{p + 1}\t{m / 10}\t{m}\t{1000 - m}\n" for p, m in zip(pos, meth, strict=True))

@@ -9,6 +9,7 @@ import pytest
 from tests.workflow.projects import ROOT, cytosift, planned, table, write_calls_cohort, write_project
 
 TARGET = "results/proportions.tsv"
+LOCAL = {"atlas": "atlas.tsv", "genome": "genome.fa"}
 
 
 def liver(folder):
@@ -20,7 +21,7 @@ def test_odd_names_and_paths_stay_text(tmp_path):
     write_calls_cohort(tmp_path / "my {data}", shares)
     names = ["001", "Tumour {1}/$HOME", "NA", "two lanes", "two lanes"]
     samples = {"sample": names, "file": [f"my {{data}}/{file}" for file in shares]}
-    write_project(tmp_path, samples, atlas="my {data}/atlas.tsv", methods=["nnls"])
+    write_project(tmp_path, samples, atlas="my {data}/atlas.tsv", genome="my {data}/genome.fa", methods=["nnls"])
     cytosift(tmp_path, "run")
     assert liver(tmp_path) == pytest.approx(
         {"001": 0.1, "Tumour {1}/$HOME": 0.3, "NA": 0.5, "two lanes": 0.7}, abs=1e-3
@@ -36,10 +37,8 @@ def test_odd_names_and_paths_stay_text(tmp_path):
 
 def test_a_broken_sample_costs_the_others_nothing(tmp_path):
     write_calls_cohort(tmp_path, {"a.cov": 0.2, "b.cov": 0.4})
-    (tmp_path / "elsewhere.cov").write_text("chr1\t51\t51\t50\t5\t5\n")
-    write_project(
-        tmp_path, {"sample": ["a", "odd", "b"], "file": ["a.cov", "elsewhere.cov", "b.cov"]}, atlas="atlas.tsv"
-    )
+    (tmp_path / "elsewhere.cov").write_text("chr1\t601\t601\t50\t5\t5\n")
+    write_project(tmp_path, {"sample": ["a", "odd", "b"], "file": ["a.cov", "elsewhere.cov", "b.cov"]}, **LOCAL)
     output = cytosift(tmp_path, "run", succeeds=False)
     assert "Error in sample 'odd': None of the 40 markers is covered" in output
     assert "exclude_samples" in output
@@ -50,7 +49,7 @@ def test_a_broken_sample_costs_the_others_nothing(tmp_path):
 def test_a_bad_file_stops_the_run_before_any_job(tmp_path):
     write_calls_cohort(tmp_path, {"a.cov": 0.2})
     (tmp_path / "cut.cov").write_bytes((tmp_path / "a.cov").read_bytes()[:-12])
-    write_project(tmp_path, {"sample": ["a", "cut"], "file": ["a.cov", "cut.cov"]}, atlas="atlas.tsv")
+    write_project(tmp_path, {"sample": ["a", "cut"], "file": ["a.cov", "cut.cov"]}, **LOCAL)
     assert "sample 'cut': cut.cov" in cytosift(tmp_path, "run", succeeds=False)
     assert not (tmp_path / "results").exists()
 
@@ -62,7 +61,13 @@ def test_sheets_take_urls(tmp_path):
     ) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}"
-        write_project(tmp_path, {"sample": ["a"], "file": [f"{url}/a.cov"]}, atlas=f"{url}/atlas.tsv", methods="nnls")
+        write_project(
+            tmp_path,
+            {"sample": ["a"], "file": [f"{url}/a.cov"]},
+            atlas=f"{url}/atlas.tsv",
+            genome=f"{url}/genome.fa",
+            methods="nnls",
+        )
         try:
             cytosift(tmp_path, "run", TARGET)
         finally:
@@ -73,7 +78,7 @@ def test_sheets_take_urls(tmp_path):
 def test_runs_as_a_module_in_another_directory(tmp_path):
     project = tmp_path / "project"
     write_calls_cohort(project, {"a.cov": 0.25})
-    config = write_project(project, {"sample": ["a"], "file": ["a.cov"]}, atlas="atlas.tsv", methods="nnls")
+    config = write_project(project, {"sample": ["a"], "file": ["a.cov"]}, **LOCAL, methods="nnls")
     (project / "config/config.yaml").unlink()
     (tmp_path / "Outer").write_text(
         f"module cytosift:\n    snakefile: {str(ROOT / 'Snakefile')!r}\n    config: {config!r}\n"

@@ -37,7 +37,7 @@ def inspect_call_file(
 ) -> CallFile:
     """Judge a file by its first rows, and raise what reading them would."""
     loaded = Chain(chain) if chain else None
-    trial = recognise(path, path2, _sites(genome, loaded), format)
+    trial = recognise(path, path2, _sites(genome, loaded, format), format)
     if not trial.whole:
         verify_if_small(path)
     if loaded and not genome:
@@ -60,7 +60,7 @@ def read_call_file(
     blocks come lifted. A fault can surface after the first block, so write them through `files.atomic`.
     """
     loaded = Chain(chain) if chain else None
-    sites = _sites(genome, loaded)
+    sites = _sites(genome, loaded, format)
     reading = recognise(path, path2, sites, format).reading
     log.info("%s: reading as %s", path, reading.format)
     notes["format"] = reading.format
@@ -69,9 +69,9 @@ def read_call_file(
     return lift(blocks, loaded, genome, notes, source=str(path)) if loaded else blocks
 
 
-def _sites(genome: Genome | None, chain: Chain | None) -> Sites:
+def _sites(genome: Genome | None, chain: Chain | None, format: str | None) -> Sites:
     """With no genome at its end, a chain says nothing about the file's rows."""
-    return Sites(genome, chain if genome else None)
+    return Sites(genome, chain if genome else None, lone_is_c=format is not None and chain is None)
 
 
 def _read(path: StrPath, reading: Reading, sites: Sites, notes: dict[str, Any]) -> Iterator[CpGCounts]:

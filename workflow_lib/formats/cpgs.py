@@ -111,6 +111,10 @@ class Calls:
             for number, _, _ in groups:
                 yield CpGCounts(chrom, *self._columns([number]))
 
+    def end(self, chrom: str) -> int:
+        """One past the chromosome's last CpG; 0 if it has none."""
+        return max((last + 1 for _, _, last in self._row_groups.get(chrom, [])), default=0)
+
     def read(self, chrom: str, start: int = 0, end: int = 2**31 - 1) -> CpGCounts:
         """The CpGs with start <= pos < end; none for a chromosome that the table lacks."""
         groups = [number for number, first, last in self._row_groups.get(chrom, []) if first < end and last >= start]

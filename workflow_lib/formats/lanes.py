@@ -9,7 +9,7 @@ import numpy as np
 
 from workflow_lib.errors import InputError
 from workflow_lib.formats.calls import read_call_file
-from workflow_lib.formats.contigs import contig_key
+from workflow_lib.formats.contigs import contig_key, natural_order
 from workflow_lib.formats.cpgs import Calls, CpGCounts, write_calls
 from workflow_lib.formats.summing import sum_lanes
 
@@ -31,7 +31,7 @@ def read_call_lanes(lanes: Sequence[Sequence[str]], *, notes: dict[str, Any], **
         if len({lane.notes.get("regions_key") for lane in stored}) > 1:
             raise InputError(f"{lanes[0][0]} and its other lanes were called over different regions. Call them alike.")
         notes.update(_pooled_notes(stored))
-        yield from sum_lanes(stored)
+        yield from sum_lanes(stored, sorted(names, key=natural_order))
 
 
 def _pooled_notes(lanes: Sequence[Calls]) -> dict[str, Any]:

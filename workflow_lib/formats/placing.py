@@ -1,5 +1,6 @@
 """From a file's rows to sorted CpGs with their strands merged, keeping account of all that is left out."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -24,6 +25,8 @@ from workflow_lib.formats.sites import (
     note_losses,
 )
 
+log = logging.getLogger(__name__)
+
 _MIN_PROBES = 20
 _PROBES_PER_BATCH = 200
 
@@ -42,7 +45,7 @@ class Placement:
         self.tally = np.zeros(len(FATES), np.int64)
         # Methylated reads and depth, for "cpg", "stray", "non_cpg", "lambda" and "puc19".
         self.reads: dict[str, NDArray[np.int64]] = defaultdict(lambda: np.zeros(2, np.int64))
-        self._probes = self._cytosines = 0
+        self._probes = self._cytosines = self._lone = 0
 
     def place(self, rows: Iterable[Rows]) -> Iterator[CpGCounts]:
         with Spill(4) as spill:
@@ -93,6 +96,11 @@ class Placement:
     def write_notes(self, notes: dict[str, Any]) -> None:
         for name, (level, _) in self.levels().items():
             notes.setdefault(f"{name}_methylation", level)
+        if self._lone:
+            notes["unplaced_cytosines"] = self._lone
+            log.warning(
+                "%s: with no genome, %d lone cytosines may lie one base too far right.", self.source, self._lone
+            )
         tally = self.tally.copy()
         tally[NOT_CPG] *= not self.all_contexts
         note_losses(self.source, tally, notes)
@@ -171,9 +179,15 @@ class Placement:
 
     def _pair(self, chrom: str, pos: NDArray[np.int32]) -> NDArray[np.int32]:
         """Unlabelled cytosines prove their strands only if every one stands next to its partner."""
-        if len(pos) % 2 or (pos[1::2] - pos[::2] != 1).any():
+        starts_run = np.diff(pos, prepend=-2) != 1
+        rows = np.arange(len(pos), dtype=np.int32)
+        is_g = (rows - np.maximum.accumulate(rows * starts_run)) % 2
+        lone = len(pos) - 2 * int(is_g.sum())
+        if lone and not self.sites.lone_is_c:
             raise InputError(
                 f"{self.source} lists cytosines without their strand, and some on {chrom} have no partner, so the file "
-                "cannot say whether they are a CpG's C or its G. Give the genome (with a chain, the target genome)."
+                "cannot say whether they are a CpG's C or its G. Give the genome (with a chain, the target genome). "
+                "Or set `format` to accept that those may lie one base too far right, which wide markers tolerate."
             )
-        return np.repeat(pos[::2], 2)
+        self._lone += lone
+        return pos - is_g

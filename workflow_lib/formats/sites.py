@@ -26,8 +26,9 @@ log = logging.getLogger(__name__)
 class Sites:
     """The genome as seen from a file's coordinates. With no genome, every position that exists passes for a CpG."""
 
-    def __init__(self, genome: Genome | None, chain: Chain | None = None) -> None:
-        self.genome, self.chain = genome, chain
+    def __init__(self, genome: Genome | None, chain: Chain | None = None, *, lone_is_c: bool = False) -> None:
+        """`lone_is_c`: with no genome, a cytosine without a strand or a neighbour is taken for its CpG's C."""
+        self.genome, self.chain, self.lone_is_c = genome, chain, lone_is_c
         self.lengths = chain.source_lengths if chain else genome.lengths if genome else {}
         if (
             genome

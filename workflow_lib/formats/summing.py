@@ -1,6 +1,6 @@
 """Sums of CpG counts, as over a sample's lanes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -18,9 +18,11 @@ def sum_blocks(parts: Sequence[CpGCounts]) -> CpGCounts:
     return CpGCounts(parts[0].chrom, pos[order[first]], meth, depth)
 
 
-def sum_lanes(lanes: Sequence[Calls]) -> Iterator[CpGCounts]:
-    for chrom in dict.fromkeys(chrom for lane in lanes for chrom in lane.chroms):
-        for start in range(0, 2**31 - 1, STRETCH):
-            block = sum_blocks([lane.read(chrom, start, min(start + STRETCH, 2**31 - 1)) for lane in lanes])
+def sum_lanes(lanes: Sequence[Calls], chroms: Iterable[str]) -> Iterator[CpGCounts]:
+    """In the order of `chroms`."""
+    for chrom in chroms:
+        end = max(lane.end(chrom) for lane in lanes)
+        for start in range(0, end, STRETCH):
+            block = sum_blocks([lane.read(chrom, start, min(start + STRETCH, end)) for lane in lanes])
             if len(block.pos):
                 yield block

@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from workflow_lib.files import StrPath
+from workflow_lib.formats.contigs import spike_in
 from workflow_lib.formats.cpgs import BLOCK_ROWS, Calls, CpGCounts, write_calls
 from workflow_lib.formats.genome import Genome
+from workflow_lib.formats.summing import sum_blocks, sum_lanes
 from workflow_lib.reads.bam.lane import FragmentCalls, Settings, Tally, call_lane
 from workflow_lib.reads.bam.regions import Regions
 from workflow_lib.reads.bam.source import alignment_format
-from workflow_lib.reads.inspection import control_of, nothing_usable
+from workflow_lib.reads.inspection import nothing_usable
 from workflow_lib.reads.kits import Kit
 
 if TYPE_CHECKING:
     import pandas as pd
-
-MERGE_BASES = 1 << 25
 
 
 def call_alignments(
@@ -52,8 +52,8 @@ def call_alignments(
         if inside is None and not any(tally.seen["called"] for tally in tallies):
             raise nothing_usable(paths[0], tallies[0].removed)
         notes.update(_figures(tallies, whole=inside is None), format=alignment_format(paths[0]))
-        for block in _sum_lanes([Calls(store) for store in stores], genome):
-            if inside is None and (control := control_of(block.chrom, genome.lengths[block.chrom])):
+        for block in sum_lanes([Calls(store) for store in stores], genome.lengths):
+            if inside is None and (control := spike_in(block.chrom)):
                 notes[f"{control}_methylation"] = float(block.meth.sum() / block.depth.sum())
             yield block
 
@@ -77,7 +77,7 @@ def _count(stream: Iterator[FragmentCalls], regions: Regions | None) -> Iterator
     rows = 0
     for calls in stream:
         if parts and calls.chrom != parts[0].chrom:
-            yield _sum(parts)
+            yield sum_blocks(parts)
             parts, rows = [], 0
         codes = calls.pos.astype(np.uint32) * 2 + calls.methylated
         if regions is not None:
@@ -86,29 +86,12 @@ def _count(stream: Iterator[FragmentCalls], regions: Regions | None) -> Iterator
         parts.append(CpGCounts(calls.chrom, (codes >> 1).astype(np.int32), depth * (codes & 1), depth))
         rows += len(codes)
         if rows >= BLOCK_ROWS:
-            total = _sum(parts)
+            total = sum_blocks(parts)
             cut = np.searchsorted(total.pos, calls.settled)
             yield CpGCounts(total.chrom, total.pos[:cut], total.meth[:cut], total.depth[:cut])
             parts, rows = [CpGCounts(total.chrom, total.pos[cut:], total.meth[cut:], total.depth[cut:])], 0
     if parts:
-        yield _sum(parts)
-
-
-def _sum(parts: Sequence[CpGCounts]) -> CpGCounts:
-    pos, meth, depth = (np.concatenate([getattr(part, name) for part in parts]) for name in ("pos", "meth", "depth"))
-    order = np.argsort(pos, kind="stable")
-    first = np.flatnonzero(np.diff(pos[order], prepend=-1))
-    meth, depth = (np.add.reduceat(column[order], first).astype(np.int32) for column in (meth, depth))
-    return CpGCounts(parts[0].chrom, pos[order[first]], meth, depth)
-
-
-def _sum_lanes(lanes: Sequence[Calls], genome: Genome) -> Iterator[CpGCounts]:
-    covered = {chrom for lane in lanes for chrom in lane.chroms}
-    for chrom, length in genome.lengths.items():
-        for start in range(0, length if chrom in covered else 0, MERGE_BASES):
-            block = _sum([lane.read(chrom, start, start + MERGE_BASES) for lane in lanes])
-            if len(block.pos):
-                yield block
+        yield sum_blocks(parts)
 
 
 def _figures(tallies: Sequence[Tally], whole: bool) -> dict[str, Any]:

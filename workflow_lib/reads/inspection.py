@@ -8,7 +8,7 @@ import numpy as np
 
 from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath
-from workflow_lib.formats.contigs import contig_key
+from workflow_lib.formats.contigs import contig_key, spike_in
 from workflow_lib.formats.genome import Genome
 from workflow_lib.reads.bam.source import Source, alignment_format, open_source
 from workflow_lib.reads.kits import Kit
@@ -23,10 +23,6 @@ MIN_DIRECTIONAL = 0.9
 _ORDINARY_ALIGNERS = re.compile(
     r"bwa(-mem2?)?|minibwa|bowtie2?|minimap2|hisat2|star|dragmap|dragen-os|strobealign|snap"
 )
-_CONTROLS = {
-    "lambda": (48_502, re.compile(r"lambda|j02459|nc_001416|^l$")),
-    "puc19": (2_686, re.compile(r"puc19|m77789|l09137")),
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,14 +44,6 @@ def is_alignment(path: StrPath) -> bool:
     return alignment_format(path) is not None
 
 
-def control_of(chrom: str, length: int) -> str | None:
-    """Which spike-in a contig is, if any."""
-    for control, (control_length, names) in _CONTROLS.items():
-        if abs(length - control_length) <= 100 and names.search(contig_key(chrom)):
-            return control
-    return None
-
-
 def inspect_alignments(path: StrPath, genome: Genome, kit: Kit) -> Alignments:
     """Raise InputError for a file that would give wrong calls or none. What calling can put right is a warning."""
     alignments, removed = survey(path, genome, kit, min_mapq=10)
@@ -75,10 +63,7 @@ def survey(path: StrPath, genome: Genome, kit: Kit, min_mapq: int) -> tuple[Alig
 
     source = open_source(path)
     chroms, warnings = _match_contigs(source, genome)
-    nuclear = [
-        chrom is not None and contig_key(chrom) != "m" and not control_of(chrom, genome.lengths[chrom])
-        for chrom in chroms
-    ]
+    nuclear = [chrom is not None and contig_key(chrom) != "m" and not spike_in(chrom) for chrom in chroms]
     sample = take_sample(source, genome, chroms, np.array(nuclear), min_mapq, keep_duplicates=not kit.deduplicate)
     if sample.compared >= MIN_BASES and sample.mismatches > MAX_MISMATCHES * sample.compared:
         raise InputError(
@@ -169,7 +154,7 @@ def _match_contigs(source: Source, genome: Genome) -> tuple[tuple[str | None, ..
             chrom = None
         if chrom is not None and length != genome.lengths[chrom]:
             # The flavours of one build differ in their mitochondria and spike-ins.
-            if contig_key(chrom) != "m" and not control_of(chrom, length):
+            if contig_key(chrom) != "m" and not spike_in(chrom):
                 raise InputError(
                     f"{source.path}: contig '{name}' is {length:,} long, but {genome.lengths[chrom]:,} in the genome: "
                     "the reads were aligned to another build. Set `genome` to the FASTA that the aligner used."

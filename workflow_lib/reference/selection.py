@@ -9,9 +9,10 @@ import pandas as pd
 
 from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath
+from workflow_lib.formats.bed import write_bed
 from workflow_lib.formats.cpgs import Calls
 from workflow_lib.formats.regions import read_intervals
-from workflow_lib.formats.spreadsheet import listing, write_table
+from workflow_lib.formats.spreadsheet import listing
 from workflow_lib.reference import blocks
 from workflow_lib.reference.filters import Filters, Intervals, MarkerSettings, Mask
 from workflow_lib.reference.matching import drop_repeats, marker_regions
@@ -92,8 +93,7 @@ def select_from_table(
 
 
 def write_markers(path: StrPath, frame: pd.DataFrame) -> None:
-    """Write BED with a commented header; probes without coordinates make a plain table."""
-    write_table(path, frame.round({"score": 6}), header_prefix="#" if "chrom" in frame else "")
+    write_bed(path, frame.round({"score": 6}))
 
 
 def _cell_types(labels: Sequence[str]) -> tuple[str, ...]:
