@@ -4,7 +4,7 @@ import os
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -29,7 +29,7 @@ from workflow_lib.tables import Atlas, MarkerTable
 
 __all__ = ["InputError", "Results", "deconvolve"]
 
-Table = StrPath | pd.DataFrame | np.ndarray
+Table: TypeAlias = StrPath | pd.DataFrame | np.ndarray
 
 
 def deconvolve(

@@ -129,7 +129,7 @@ def _on_fragments(method: str, samples: MarkerTable, atlas: Atlas, groups: Float
     if settings.fragments is None:
         raise InputError(f"'{method}' needs reads, alignments or .pat files, not tables. Run it in the workflow.")
     values = fit_cohort(method, samples.names, atlas, settings.fragments, groups, settings.seed)
-    return Estimate(*np.split(values, [len(atlas.cell_types)], axis=2))
+    return Estimate(values[..., : len(atlas.cell_types)], values[..., len(atlas.cell_types) :])
 
 
 FRAGMENT_METHODS = ("uxm", "fragment")

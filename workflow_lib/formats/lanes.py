@@ -41,7 +41,7 @@ def _pooled_notes(lanes: Sequence[Calls]) -> dict[str, Any]:
     for key, first in lanes[0].notes.items():
         values = [lane.notes.get(key) for lane in lanes]
         if all(type(value) is int for value in values):
-            pooled[key] = sum(values)  # type: ignore[arg-type]
+            pooled[key] = sum(values)
         elif all(type(value) is float for value in values):
             pooled[key] = float(np.average(np.array(values), weights=sizes))
         elif all(value == first for value in values):

@@ -15,6 +15,7 @@ TABLE_MEMORY = 2e9  # every step after alignment streams
 # Bytes on disk per byte of input: what stays (the BAM and the calls), and what one sample needs while it runs.
 KEPT = {"fastq": 1.2, "alignment": 0.05, "calls": 1.0, "table": 1.0}
 PASSING = {"fastq": 3.0, "alignment": 1.0, "calls": 1.0, "table": 0.0}
+SHARE_KEPT = {"genome": 1.0, "markers": 0.01}
 INDEX_BYTES_PER_BASE = 5
 
 
@@ -23,8 +24,7 @@ def describe_needs(project: Project, say: Callable[[str], None]) -> Iterator[str
     kept = passing = 0.0
     sizes = {(s.kind, s.scope, tuple(s.files)) for s in project.samples.values()}
     for kind, scope, files in sizes:
-        size = sum(Path(file).stat().st_size for file in files if Path(file).exists())
-        size *= 0.01 if scope == "markers" else 1
+        size = sum(Path(file).stat().st_size for file in files if Path(file).exists()) * SHARE_KEPT[scope]
         kept, passing = kept + KEPT[kind] * size, max(passing, PASSING[kind] * size)
     free = shutil.disk_usage(".").free
     say(f"Disk: about {_gb(kept)} for the project, and {_gb(passing)} more per running job; {_gb(free)} is free here.")
