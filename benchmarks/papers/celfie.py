@@ -59,14 +59,17 @@ def figure_2(rng: np.random.Generator, replicates: int) -> Rows:
 
 
 def figure_3(rng: np.random.Generator, replicates: int) -> Rows:
-    """CelFiE, Figure 3: a rare type in five cases and not in five controls."""
+    """CelFiE, Figure 3: a rare type in five cases and not in five controls. 'Run on' is 5,000 iterations."""
     for share, depth, _ in product((0.001, 0.005, 0.01, 0.05), (5, 10, 100, 1000), range(replicates)):
         truth = with_first(rng, np.repeat([[share], [0.0]], 5, axis=0))
-        cases, controls = np.split(fit("celfie", *simulate(rng, truth, rng.random((10, 1000)), depth)).proportions, 2)
-        keys = f"depth {depth}", f"{share:.1%}"
-        yield "cases", *keys, cases[:, 0].mean()
-        yield "controls", *keys, controls[:, 0].mean()
-        yield "share of studies with p < 0.05", *keys, float(ttest_ind(cases[:, 0], controls[:, 0]).pvalue < 0.05)
+        samples, *reference = simulate(rng, truth, rng.random((10, 1000)), depth)
+        for suffix, limits in {"": {}, ", run on": {"max_iterations": 5000, "tolerance": 0}}.items():
+            result = fit_celfie(*samples, *reference, unknowns=0, restarts=1, **limits)
+            cases, controls = np.split(result.proportions[:, 0], 2)
+            keys = f"depth {depth}", f"{share:.1%}{suffix}"
+            yield "cases", *keys, cases.mean()
+            yield "controls", *keys, controls.mean()
+            yield "share of studies with p < 0.05", *keys, float(ttest_ind(cases, controls).pvalue < 0.05)
 
 
 def figure_4(rng: np.random.Generator, replicates: int) -> Rows:
@@ -100,8 +103,9 @@ def missing_type(rng: np.random.Generator, replicates: int) -> Rows:
         data = simulate(rng, truth, rng.random((10, 1000)), 100, hidden=1)
         results = {method: fit(method, *data) for method in COMPARED}
         for name, result in (results | {"celfie, one unknown": fit("celfie", *data, unknowns=1)}).items():
-            excess = result.proportions[:, :9].sum(axis=1) / truth[:, 1:].sum(axis=1) - 1
-            yield "relative excess", f"{mean:.0%} missing", name, excess.mean()
+            # The median, since a few true proportions near zero would decide a mean of ratios.
+            excess = np.median(result.proportions[:, :9] / truth[:, 1:]) - 1
+            yield "relative excess", f"{mean:.0%} missing", name, excess
 
 
 def site_choice(rng: np.random.Generator, replicates: int) -> Rows:
