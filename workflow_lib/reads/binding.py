@@ -45,9 +45,8 @@ def _align(batch: bytes, paired: bool) -> bytes:
     records = []
     for one in range(0, len(names), 2):
         two = one + 1
-        # The names break ties between places, so they are passed as the program would pass them.
-        first, second = minibwa.map_pair(_index, _options, names[one], reads[one], names[two], reads[two])
-        name = names[one] if names[one] == names[two] else names[one][:-2]
+        name = names[one] if names[one] == names[two] else names[one].removesuffix("/1")
+        first, second = minibwa.map_pair(_index, _options, name, reads[one], name, reads[two])
         records.append(_record(name, _PAIRED | _FIRST, first, reads[one], qualities[one]))
         records.append(_record(name, _PAIRED | _SECOND, second, reads[two], qualities[two]))
     return "".join(records).encode()

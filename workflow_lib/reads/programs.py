@@ -78,8 +78,11 @@ def pipeline(commands: Sequence[Command], folder: StrPath | None = None) -> Iter
         with output:
             yield output
     finally:
+        statuses = [process.wait() for process in processes]
+        if -signal.SIGKILL in statuses:
+            killed = shlex.join(lines[statuses.index(-signal.SIGKILL)])
+            raise ChildProcessError(f"`{killed}` was killed, probably for lack of memory. Give the job more.")
         # One failure breaks the pipes before it, so the last is the cause.
-        for line, status in reversed([(line, process.wait()) for line, process in zip(lines, processes, strict=True)]):
-            if status and status != -signal.SIGPIPE:
-                cause = "was killed, probably for lack of memory" if status == -signal.SIGKILL else "failed"
-                raise ChildProcessError(f"`{shlex.join(line)}` {cause} (status {status}). See this job's log.")
+        for line, status in zip(lines[::-1], statuses[::-1], strict=True):
+            if status not in (0, -signal.SIGPIPE):
+                raise ChildProcessError(f"`{shlex.join(line)}` failed with status {status}. See this job's log.")
