@@ -1,43 +1,5 @@
 # From a lane's parts to a sample's deduplicated BAM file, and under the bismark protocol on to MethylDackel.
 
-from workflow_lib.reads.index import alignment_memory, index_memory
-
-PROTOCOL = config["protocol"]
-INDEX = f"work/index/{PROTOCOL}"
-ALIGNED = f"work/{PROTOCOL}"
-
-
-def genome_bases():
-    return int(1e6 * input_mb(GENOME[:1]))
-
-
-def index_mb(wildcards, attempt):
-    return attempt * (500 + (0 if "index" in config else index_memory(genome_bases(), PROTOCOL) // 10**6))
-
-
-def aligner_mb(wildcards, threads, attempt):
-    needed = alignment_memory(genome_bases(), PROTOCOL, sample_of(wildcards).kit.direction) // 10**6
-    # Doubling a human index's memory would leave few nodes to retry on.
-    return int((needed + 300 * threads) * (1 + attempt) / 2)
-
-
-def aligner_threads(most):
-    """Small jobs run side by side, unless each would hold a large index."""
-    return lambda wildcards, input: most if part_mb(wildcards, input) > 20 or genome_bases() > 1e8 else 1
-
-
-def aligned_sample(wildcards):
-    sample = sample_of(wildcards)
-    return {
-        "parts": [f"{ALIGNED}/{part}.bam" for part in parts_of(sample, SURVIVORS)],
-        "figures": [f"{ALIGNED}/{part}.json" for part in parts_of(sample, SUBSAMPLE)],
-        "lanes": [f"{lane_folder(sample, lane)}.json" for lane in range(len(sample.lanes))],
-    }
-
-
-def merging_threads(wildcards, input):
-    return 4 if input_mb(input.parts) > 100 else 1
-
 
 rule index_genome:
     input:

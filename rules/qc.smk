@@ -1,15 +1,5 @@
 # The bismark protocol's reports. A sieved sample's describe its unfiltered subsample.
 
-READ_REPORTS = []
-if config["protocol"] == "bismark" and FASTQ_SAMPLES:
-    READ_REPORTS = ["results/multiqc.html", *(f"results/mbias/{sample.id}" for sample in FASTQ_SAMPLES)]
-
-
-def report_folders(wildcards):
-    parts = [part for sample in FASTQ_SAMPLES for part in parts_of(sample, SUBSAMPLE)]
-    whole = [f"work/qc/deduplication/{sample.id}" for sample in FASTQ_SAMPLES if sample.scope == "genome"]
-    return [f"work/qc/{tool}/{part}" for tool in ("fastqc", "trim_galore", "bismark") for part in parts] + whole
-
 
 rule fastqc:
     input:

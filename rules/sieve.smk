@@ -1,65 +1,7 @@
 # One pass checks each lane's reads, and leaves the parts to align: chunks, or what passes the sieve.
 
-from workflow_lib.reads.parts import SUBSAMPLE, SURVIVORS, count_chunks, part_files
 
-FASTQ_SAMPLES = [sample for sample in project.samples.values() if sample.kind == "fastq"]
-
-
-wildcard_constraints:
-    lane=r"\d+",
-    part=rf"\d+|{SURVIVORS}|{SUBSAMPLE}",
-
-
-def sample_of(wildcards):
-    return project.samples[wildcards.unit]
-
-
-def lane_of(wildcards):
-    return lane_files(sample_of(wildcards), wildcards.lane)
-
-
-def lane_chunks(files):
-    # A download's size is unknown at first, and a count that changed afterwards would realign it.
-    if any(file in project.sources.downloads for file in files):
-        return 1
-    return count_chunks(input_mb(files) / 1000, config["chunk_gb"])
-
-
-def parts_of(sample, sieved):
-    """Each chunk as `unit/lane-part`; for a sieved sample, each lane's part `sieved`."""
-    return [
-        f"{sample.id}/{number}-{part}"
-        for number, lane in enumerate(sample.lanes)
-        for part in ([sieved] if sample.scope == "markers" else range(lane_chunks(lane.files)))
-    ]
-
-
-def lane_folder(sample, lane):
-    return f"work/{'sieved' if sample.scope == 'markers' else 'chunks'}/{sample.id}/{lane}"
-
-
-def part_source(wildcards):
-    folder = lane_folder(sample_of(wildcards), wildcards.lane)
-    return {"reads": folder, "lane": f"{folder}.json"}
-
-
-def part_mb(wildcards, input):
-    return input_mb(part_files(input.reads, wildcards.part, sample_of(wildcards).paired))
-
-
-def grown_by_part(base, per_input_mb):
-    return lambda wildcards, input, attempt: int(attempt * (base + per_input_mb * part_mb(wildcards, input)))
-
-
-def kit_settings(*prefixes):
-    """The sample's name and the kit's values that a rule uses, so that changing another reruns nothing."""
-
-    def settings(wildcards):
-        sample = sample_of(wildcards)
-        kit = {key: value for key, value in vars(sample.kit).items() if key.startswith(prefixes)}
-        return {"name": sample.name, "paired": sample.paired, "kit": kit}
-
-    return settings
+include: "reads.smk"
 
 
 rule split_lane:

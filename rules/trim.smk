@@ -1,7 +1,5 @@
 # Trimming under the bismark protocol. The fast protocol trims on the way into its aligner.
 
-TRIMMING = ("clip_", "rrbs", "direction")
-
 
 rule trim_galore:
     input:
