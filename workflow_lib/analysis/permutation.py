@@ -19,6 +19,7 @@ TAIL = 0.025  # on each side of the interval
 CONFOUNDED = 0.9  # the share of the tested variable's variance that covariates may explain
 _BATCH_CELLS = 2_000_000
 _TIE = 1e-9
+_SMALLEST_P = 1e-300  # rather than underflow to 0
 
 
 class Untestable(Exception):
@@ -81,7 +82,7 @@ def _effects(effect: Floats, error: Floats, freedom: int, shifts: Floats, n_same
     # Where no other labelling is as extreme, counting has run out of resolution and the t distribution takes over.
     # Outcomes without any scatter have no t.
     t = np.divide(abs(effect), error, out=np.zeros_like(effect), where=error > tie)
-    p = np.where(as_extreme == 0, np.minimum(p, 2 * stdtr(freedom, -t)), p)
+    p = np.where(as_extreme == 0, np.clip(2 * stdtr(freedom, -t), _SMALLEST_P, p), p)
     rank = int(TAIL * total) - n_same
     if rank >= 0:
         lower, upper = np.partition(shifts, [rank, -1 - rank], axis=0)[[rank, -1 - rank]]

@@ -90,15 +90,18 @@ def _difference(cohort: Cohort, contrast: Contrast, test: Any, tests: pd.DataFra
         evidence = f"Per unit, {evidence}"
     else:
         text = f"is {'higher' if test.effect > 0 else 'lower'} in {contrast.level} than in {contrast.baseline}"
-        study = cohort.findings.study
+        study, shares = cohort.findings.study, cohort.findings.outcomes[cohort.headline, test.cell_type]
         if covariates := study.covariates_for(contrast.column):  # plain means may even point the other way
             text += f", after allowing for {series(covariates)}."
         elif study.columns.subject:
             text += "."
         else:
-            means = cohort.findings.outcomes[cohort.headline, test.cell_type].groupby(contrast.x).mean()
+            means = shares.groupby(contrast.x).mean()
             text += f": {percent(means[1])} against {percent(means[0])} on average."
         evidence = f"Difference {evidence}"
+        limit = cohort.detection_limits.reindex(index=cohort.trusted.index, columns=[test.cell_type]).median().item()
+        if shares.reindex(contrast.x.index).max() < limit:
+            evidence += f" All lie below the detection limit (about {percent(limit)}): it may be another type's signal."
     others = tests[(tests["cell_type"] == test.cell_type) & (tests["method"] != cohort.headline)]
     agrees = (others["p"] < SIGNIFICANT) & (others["effect"] * test.effect > 0)
     for words, rows in (("Also seen by", others[agrees]), ("Not seen by", others[~agrees])):

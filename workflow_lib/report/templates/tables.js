@@ -43,6 +43,7 @@ function enliven(box) {
   });
   if (rows.length >= FILTER_FROM) box.prepend(element("p", { className: "controls" }, filter, tally, showAll));
   show();
+  box.classList.add("live");
   return box;
 }
 
