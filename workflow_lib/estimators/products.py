@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Matrix = NDArray[Any]  # of single or double precision
+Four = tuple[float, float, float, float]
 TILE = 4
 LINE_BYTES = 64
 VECTOR_COLUMNS = 32
@@ -23,18 +24,21 @@ compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"re
 @compiled
 def multiply(small: Matrix, wide: Matrix, out: Matrix) -> None:
     """out = small @ wide"""
+    zero = out.dtype.type(0)
     for i in range(0, len(out), TILE):
         first, second, third, fourth = out[i], out[i + 1], out[i + 2], out[i + 3]
-        for m in range(out.shape[1]):
-            first[m] = second[m] = third[m] = fourth[m] = 0
         for k in range(0, len(wide), TILE):
             a, b, c, d = _row(small, i, k), _row(small, i + 1, k), _row(small, i + 2, k), _row(small, i + 3, k)
-            for m in range(out.shape[1]):
-                w, x, y, z = _column(wide, k, m)
-                first[m] += a[0] * w + a[1] * x + a[2] * y + a[3] * z
-                second[m] += b[0] * w + b[1] * x + b[2] * y + b[3] * z
-                third[m] += c[0] * w + c[1] * x + c[2] * y + c[3] * z
-                fourth[m] += d[0] * w + d[1] * x + d[2] * y + d[3] * z
+            if k == 0:  # a loop of its own saves clearing `out`
+                for m in range(out.shape[1]):
+                    column = _column(wide, k, m)
+                    first[m], second[m] = _dot(a, column, zero), _dot(b, column, zero)
+                    third[m], fourth[m] = _dot(c, column, zero), _dot(d, column, zero)
+            else:
+                for m in range(out.shape[1]):
+                    column = _column(wide, k, m)
+                    first[m], second[m] = _dot(a, column, first[m]), _dot(b, column, second[m])
+                    third[m], fourth[m] = _dot(c, column, third[m]), _dot(d, column, fourth[m])
 
 
 @compiled
@@ -55,12 +59,17 @@ def add_row_products(left: Matrix, right: Matrix, out: Matrix) -> None:
 
 
 @compiled
-def _row(matrix: Matrix, i: int, j: int) -> tuple[float, float, float, float]:
+def _dot(left: Four, right: Four, start: float) -> float:
+    return start + left[0] * right[0] + left[1] * right[1] + left[2] * right[2] + left[3] * right[3]
+
+
+@compiled
+def _row(matrix: Matrix, i: int, j: int) -> Four:
     return matrix[i, j], matrix[i, j + 1], matrix[i, j + 2], matrix[i, j + 3]
 
 
 @compiled
-def _column(matrix: Matrix, i: int, j: int) -> tuple[float, float, float, float]:
+def _column(matrix: Matrix, i: int, j: int) -> Four:
     return matrix[i, j], matrix[i + 1, j], matrix[i + 2, j], matrix[i + 3, j]
 
 
