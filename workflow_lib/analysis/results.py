@@ -9,6 +9,15 @@ from workflow_lib.files import StrPath
 from workflow_lib.formats.spreadsheet import write_table
 from workflow_lib.tables import Atlas, MarkerTable
 
+# Tables that a results folder has only where they apply.
+FINDINGS = (
+    "genome_equivalents",
+    "genome_equivalent_tests",
+    "survival_tests",
+    "unknowns",
+    "not_tested",
+    "left_out",
+)
 DETAILS = ("celfie/fit", "celfie/levels", "emeth/fit", "emeth/aberrant", "emeth/tumour_levels")
 
 

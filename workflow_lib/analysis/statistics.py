@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from workflow_lib.analysis import comparisons, survival, unknowns
-from workflow_lib.analysis.results import Results
+from workflow_lib.analysis.results import FINDINGS, Results
 from workflow_lib.analysis.study import Study, StudySettings, check_study, read_study
 from workflow_lib.files import StrPath
 from workflow_lib.formats.spreadsheet import listing, write_table
@@ -18,14 +18,6 @@ GENOMES_PER_NG = 1000 / 3.3  # a haploid human genome weighs 3.3 pg
 SIGNIFICANT = 0.05
 # What an optimiser leaves of an absent type can differ systematically between groups, and means nothing.
 _DECIMALS = 6
-OPTIONAL_TABLES = (
-    "genome_equivalents",
-    "genome_equivalent_tests",
-    "survival_tests",
-    "unknowns",
-    "not_tested",
-    "left_out",
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +77,7 @@ def analyse(results: Results, sheet: pd.DataFrame | None, settings: StudySetting
 def write_findings(folder: StrPath, findings: Findings) -> None:
     """Write group_tests.tsv and the other tables that apply. Those that no longer do are removed, being stale."""
     write_table(Path(folder, "group_tests.tsv"), findings.group_tests)
-    for name in OPTIONAL_TABLES:
+    for name in FINDINGS:
         path, table = Path(folder, f"{name}.tsv"), getattr(findings, name)
         if table.empty:
             path.unlink(missing_ok=True)

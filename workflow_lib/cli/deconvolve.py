@@ -29,6 +29,10 @@ OPTIONS: dict[str, dict[str, tuple[Any, str]]] = {
         "tumour_levels": (str, "a table, if they are not to be learned"),
     },
     "statistics": {
+        **{
+            role: (str, f"the sheet's column, if it is not named {role}")
+            for role in ("group", "subject", "time", "event", "concentration")
+        },
         "baseline": (str, "the group that the others are compared with"),
         "variables": (lambda text: text.split(","), "further columns to test, with commas between"),
         "covariates": (lambda text: text.split(","), "columns to adjust for, with commas between"),
@@ -74,7 +78,7 @@ def unknowns(text: str) -> int | str:
 
 
 def run(args: argparse.Namespace) -> None:
-    from workflow_lib.analysis.results import DETAILS
+    from workflow_lib.analysis.results import DETAILS, FINDINGS
     from workflow_lib.api import deconvolve
     from workflow_lib.formats.sample_tables import read_cell_types, read_per_sample
 
@@ -87,7 +91,9 @@ def run(args: argparse.Namespace) -> None:
             needed = "--sheet" if section == "statistics" else f"--method {section}"
             raise InputError(f"--{name.replace('_', '-')} has no effect without {needed}. Add that, or remove it.")
     inputs = [path for name in INPUTS if (path := getattr(args, name)) and Path(path).is_file()]
-    refuse_overwriting(inputs, [args.out / f"{name}.tsv" for name in ("proportions", "qc", "grouped", *DETAILS)])
+    tables = [args.out / f"{name}.tsv" for name in ("proportions", "qc", "grouped", "detection_limits", *DETAILS)]
+    findings = [args.out / "report.html", *(args.out / f"{name}.tsv" for name in ("group_tests", *FINDINGS))]
+    refuse_overwriting(inputs, [*tables, *findings])
     sheet = read_per_sample(args.sheet) if args.sheet else None
     if sheet is not None:
         from workflow_lib.analysis.study import StudySettings, check_study
@@ -104,8 +110,8 @@ def run(args: argparse.Namespace) -> None:
         manifest=args.manifest,
         **settings,
     )
-    for stale in ("report.html", "group_tests.tsv"):
-        (args.out / stale).unlink(missing_ok=True)
+    for stale in findings:
+        stale.unlink(missing_ok=True)
     results.write(args.out)
     if sheet is not None or not args.no_report:
         _report(args, results, sheet, settings | {"statistics": given["statistics"]}, inputs)

@@ -6,10 +6,10 @@ import sys
 from collections.abc import Sequence
 
 from workflow_lib import __version__
-from workflow_lib.cli import check, convert, deconvolve, demo, init, run
+from workflow_lib.cli import check, convert, deconvolve, demo, init, run, validate
 from workflow_lib.errors import InputError
 
-COMMANDS = (demo, init, check, run, convert, deconvolve)
+COMMANDS = (demo, init, check, run, convert, deconvolve, validate)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -55,13 +55,7 @@ def flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[s
     for key, value in settings.items():
         if isinstance(value, Mapping):
             yield from flattened(value, f"{prefix}{key}.")
-        elif (
-            text := ", ".join(map(str, value))
-            if isinstance(value, list | tuple)
-            else ""
-            if value is None
-            else str(value)
-        ):
+        elif value is not None and (text := ", ".join(map(str, value if isinstance(value, list | tuple) else [value]))):
             yield f"{prefix}{key}", text
 
 
