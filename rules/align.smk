@@ -43,7 +43,7 @@ if PROTOCOL == "fast":
         resources:
             mem_mb=aligner_mb,
             runtime=grown_by_part(15, 0.03),
-            disk_mb=grown_by_part(100, 9),
+            disk_mb=grown_by_part(100, 5),
         params:
             settings=kit_settings(*TRIMMING, "max_insert"),
             # Only the subsample is called here, for the conversion rate.

@@ -25,7 +25,7 @@ def align_fast(
         report, unsorted = work / "cutadapt.json", str(work / "unsorted.bam")
         trimming = cutadapt_commands([Path(file).absolute() for file in files], kit, adapter, report, -(-threads // 6))
         with pipeline([*trimming, _minibwa_command(index, kit, paired, threads), own_program("strands")]) as sam:
-            pysam.fixmate("-m", "-u", "--no-PG", f"/dev/fd/{sam.fileno()}", unsorted, catch_stdout=False)
+            pysam.fixmate("-m", "-Obam,level=1", "--no-PG", f"/dev/fd/{sam.fileno()}", unsorted, catch_stdout=False)
         mapped = pysam.view(
             "-c", f"-q{UNIQUE_MAPQ}", "-FUNMAP,SUPPLEMENTARY", *["-fPROPER_PAIR,READ1"] * paired, unsorted
         )

@@ -1,6 +1,6 @@
 """The sieve's kernels: look up three-letter seeds, then compare the sequence around each that is found.
 
-C and T have one code throughout, so nothing here can see methylation.
+C and T have one code wherever they could differ by methylation, so nothing here can see it.
 """
 
 from typing import NamedTuple
@@ -16,8 +16,9 @@ REACH = 55  # bases of the genome compared on each side of a seed
 UNKNOWN = 3
 CHANCE, RELATED, NEAR_IDENTICAL = range(3)
 _MIN_SCORE, _MISMATCH, _DROP = 30, 2, 12
-_WHOLE = 0.87  # the score per base of a near-identical read
+_WHOLE = 0.91  # the score per base of a near-identical read
 _GOOD_QUALITY = 33 + 20
+_C, _G = b"CG"
 _SEED_MASK = np.uint64(4**SEED - 1)
 _MIXER = np.uint64(0x9E3779B97F4A7C15)  # odd, so different seeds have different hashes
 
@@ -94,7 +95,7 @@ def _score(query: Codes, first: int, last: int, at: int, text: Codes, position: 
 
 
 @njit(cache=True, nogil=True)
-def _insert_length(fastq: Codes, line: NDArray, codes: Codes, adapter: Codes) -> int:
+def _insert_length(fastq: Codes, line: NDArray, complement: bool, adapter: Codes) -> int:
     """About how much of a read trimming will leave."""
     length = line[PLUS] - line[BASES] - 1
     shortfall = worst = 0
@@ -107,7 +108,12 @@ def _insert_length(fastq: Codes, line: NDArray, codes: Codes, adapter: Codes) ->
     for at in range(length - 2):
         overlap, wrong, offset = min(len(adapter), length - at), 0, 0
         while offset < overlap and wrong <= overlap // 10:
-            wrong += codes[fastq[line[BASES] + at + offset]] != codes[adapter[offset]]
+            here = line[BASES] + at + offset
+            # In three letters throughout, read 2's adapter would be found in every run of A.
+            if fastq[here - 1] == _C if complement else fastq[here + 1] == _G:
+                wrong += CODES[int(complement), fastq[here]] != CODES[int(complement), adapter[offset]]
+            else:
+                wrong += fastq[here] != adapter[offset]
             offset += 1
         if wrong <= overlap // 10:
             return at
@@ -179,7 +185,7 @@ def mark_reads(
                 if positions[row] - at != diagonal or score < _MIN_SCORE:
                     diagonal, score = positions[row] - at, _score(query, 0, length, at, text, positions[row])
                 if score >= _MIN_SCORE and shared[row] and insert < 0:
-                    insert = _insert_length(fastq, lines[read], codes, adapter)
+                    insert = _insert_length(fastq, lines[read], complement, adapter)
                 if score >= _MIN_SCORE and (
                     not shared[row] or score >= min(_WHOLE * (insert - clip), insert - clip - _DROP)
                 ):

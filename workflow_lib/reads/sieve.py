@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 MAX_PADDED_BASES = 50_000_000
 NEAR = 80  # padding for a read that only just touches a marker
 FAR = 400  # padding for a mate, which has to vouch for a read inside a repeat
-LEAK = 0.001  # the share of the trial reads that the seeds of repeats may let through
+LEAK = 0.002  # the share of the trial reads that the seeds of repeats may let through
 _COSTS = (1.5, 3, 6, 12, 25, 50, 100, 200, 500, 2000)  # the steps in which seeds are admitted
 _AFFORDABLE = 12  # whatever it lets through
 _MANY_COPIES, _MANY_IN_MARKERS = 2000, 64  # never affordable, so not counted further
@@ -72,7 +72,7 @@ def build_sieve(genome: Genome, regions: "pd.DataFrame") -> SeedTable:
                 break
             usable, table, passing = wider, candidate, rate
     log.info(
-        f"{passing:.2%} of single reads from the genome pass. {np.mean(_scarce(usable)[inside]):.2%} of the markers' "
+        f"About {passing:.2%} of the genome passes. {np.mean(_scarce(usable)[inside]):.2%} of the markers' "
         "bases lie in repeats with so many copies that a read may pass only with its mate."
     )
     return table
@@ -158,18 +158,20 @@ def _scarce(usable: NDArray[np.bool_]) -> NDArray[np.bool_]:
 def _trial_reads(genome: Genome) -> Block:
     """Stretches spaced evenly over the genome. Read as qualities, their bases are all good ones."""
     step = max(sum(genome.lengths.values()) // _TRIAL_READS, _TRIAL_LENGTH)
-    stretches = [np.zeros((1, _TRIAL_LENGTH), np.uint8)]
+    stretches = []
     for chrom, length in genome.lengths.items():
         for start in range(0, length - _TRIAL_LENGTH, 1000 * step):
             bases = genome.sequence(chrom, start, start + 1000 * step)
             stretches.append(sliding_window_view(bases, _TRIAL_LENGTH)[::step].copy())
-    text = np.concatenate(stretches).ravel()
-    starts = np.arange(0, len(text), _TRIAL_LENGTH, dtype=np.int32)
+    blank = np.zeros((1, _TRIAL_LENGTH), np.uint8)  # a read's neighbouring bytes are looked at
+    text = np.concatenate([blank, *stretches, blank, blank]).ravel()
+    starts = _TRIAL_LENGTH * np.arange(1, len(text) // _TRIAL_LENGTH - 1, dtype=np.int32)
     return Block(text, starts[:, None] + np.array([0, 0, _TRIAL_LENGTH + 1, 0, 0], np.int32))
 
 
 def _pass_rate(table: SeedTable, trial: Block) -> float:
-    return float(sieve_reads(table, [trial], Kit(), "illumina", 0).mean())
+    """Either strand may pass, much as either mate may."""
+    return float(sieve_reads(table, [trial], Kit(direction="non_directional"), "illumina", 0).mean())
 
 
 def _window_sums(flags: NDArray[np.bool_], before: int, after: int) -> NDArray[np.int32]:
