@@ -12,7 +12,9 @@ from workflow_lib.analysis.methods import METHODS, Estimate, Settings, group_mem
 from workflow_lib.analysis.results import Results
 from workflow_lib.analysis.verdict import judge
 from workflow_lib.errors import InputError, suggest
+from workflow_lib.estimators.resampling import Scheme
 from workflow_lib.formats.spreadsheet import listing
+from workflow_lib.reference.overlap import redundancy
 from workflow_lib.tables import Atlas, Floats, MarkerTable
 
 log = logging.getLogger(__name__)
@@ -44,7 +46,8 @@ def estimate(method: str, samples: MarkerTable, atlas: Atlas, settings: Settings
             f"Sample {listing(np.array(samples.names)[~covered])} has no value at any of the atlas's markers. "
             "Check that both are on the same build, or leave the sample out."
         )
-    return METHODS[method](samples, atlas, group_members(atlas, settings.cell_groups), settings)
+    scheme = Scheme(group_members(atlas, settings.cell_groups), redundancy(samples.markers))
+    return METHODS[method](samples, atlas, scheme, settings)
 
 
 def collect(

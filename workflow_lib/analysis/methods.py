@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from workflow_lib.errors import InputError, suggest
+from workflow_lib.estimators.resampling import Scheme
 from workflow_lib.tables import Atlas, Floats, MarkerTable
 
 if TYPE_CHECKING:
@@ -66,22 +67,26 @@ def _by_marker(table: MarkerTable, names: Sequence[str], values: Floats) -> pd.D
     return pd.concat([table.markers, pd.DataFrame(values.T, columns=list(names))], axis=1)
 
 
-def _resampled(fit: Any, groups: Floats, details: dict[str, pd.DataFrame]) -> Estimate:
-    grouped = np.full((3, len(fit.proportions), len(groups)), np.nan)
-    grouped[0] = fit.proportions[:, : groups.shape[1]] @ groups.T
-    return Estimate(np.stack([fit.proportions, fit.lower, fit.upper]), grouped, details=details)
+def _split(values: Floats, scheme: Scheme, details: dict[str, pd.DataFrame]) -> Estimate:
+    """`values` has the groups after the types."""
+    n_types = values.shape[2] - (0 if scheme.groups is None else len(scheme.groups))
+    return Estimate(values[..., :n_types], values[..., n_types:], details=details)
 
 
-def _adaptive(samples: MarkerTable, atlas: Atlas, groups: Floats, settings: Settings) -> Estimate:
+def _resampled(fit: Any, scheme: Scheme, details: dict[str, pd.DataFrame]) -> Estimate:
+    return _split(np.stack([scheme.with_groups(fit.proportions), fit.lower, fit.upper]), scheme, details)
+
+
+def _adaptive(samples: MarkerTable, atlas: Atlas, scheme: Scheme, settings: Settings) -> Estimate:
     from workflow_lib.estimators.adaptive import fit_adaptive
 
     reference = atlas.replicates.levels, atlas.replicates.depth, atlas.type_index
-    fit = fit_adaptive(samples.levels, samples.depth, *reference, unknown=settings.unknowns != 0, groups=groups)
+    fit = fit_adaptive(samples.levels, samples.depth, *reference, unknown=settings.unknowns != 0, groups=scheme.groups)
     grouped = np.stack([fit.group_proportions, fit.group_lower, fit.group_upper])
     return Estimate(np.stack([fit.proportions, fit.lower, fit.upper]), grouped, fit.detection_limits)
 
 
-def _celfie(samples: MarkerTable, atlas: Atlas, groups: Floats, settings: Settings) -> Estimate:
+def _celfie(samples: MarkerTable, atlas: Atlas, scheme: Scheme, settings: Settings) -> Estimate:
     from workflow_lib.estimators.celfie import fit_celfie
 
     # Arrays have too little noise to stop an unknown from becoming the cohort's average.
@@ -92,16 +97,18 @@ def _celfie(samples: MarkerTable, atlas: Atlas, groups: Floats, settings: Settin
     depth = ARRAY_DEPTH * np.isfinite(samples.levels) if samples.depth is None else samples.depth
     meth = np.nan_to_num(samples.levels).clip(0, 1) * depth
     reference = atlas.pooled.levels, atlas.pooled.depth
-    fit = fit_celfie(meth, depth, *reference, unknowns=unknowns, seed=settings.seed, **settings.celfie)
+    fit = fit_celfie(meth, depth, *reference, unknowns=unknowns, seed=settings.seed, scheme=scheme, **settings.celfie)
     summary = {"unknowns": unknowns, **_progress(fit)}
     levels = _by_marker(samples, type_names(atlas, len(fit.levels)), fit.levels)
-    return _resampled(fit, groups, {"fit": pd.DataFrame([summary]), "levels": levels})
+    return _resampled(fit, scheme, {"fit": pd.DataFrame([summary]), "levels": levels})
 
 
-def _emeth(samples: MarkerTable, atlas: Atlas, groups: Floats, settings: Settings) -> Estimate:
+def _emeth(samples: MarkerTable, atlas: Atlas, scheme: Scheme, settings: Settings) -> Estimate:
     from workflow_lib.estimators.emeth import fit_emeth
 
-    fit = fit_emeth(samples.levels, atlas.pooled.levels, depth=samples.depth, seed=settings.seed, **settings.emeth)
+    fit = fit_emeth(
+        samples.levels, atlas.pooled.levels, depth=samples.depth, seed=settings.seed, scheme=scheme, **settings.emeth
+    )
     variances = dict(zip(("consistent_variance", "aberrant_variance"), fit.variances, strict=True))
     details = {
         "fit": pd.DataFrame([{"penalty": fit.penalty, **variances, **_progress(fit)}]),
@@ -109,31 +116,30 @@ def _emeth(samples: MarkerTable, atlas: Atlas, groups: Floats, settings: Setting
     }
     if fit.tumour_levels is not None:
         details["tumour_levels"] = _by_marker(samples, ["tumour"], fit.tumour_levels[None])
-    return _resampled(fit, groups, details)
+    return _resampled(fit, scheme, details)
 
 
 def _progress(fit: Any) -> dict[str, Any]:
     return {"log_likelihood": fit.log_likelihood, "iterations": fit.n_iter, "converged": fit.converged}
 
 
-def _regression(method: str, samples: MarkerTable, atlas: Atlas, groups: Floats, settings: Settings) -> Estimate:
+def _regression(method: str, samples: MarkerTable, atlas: Atlas, scheme: Scheme, settings: Settings) -> Estimate:
     from workflow_lib.estimators.regression import fit_regression
 
-    fit = fit_regression(method, samples.levels, samples.depth, atlas.pooled.levels, seed=settings.seed)
-    return _resampled(fit, groups, {})
+    fit = fit_regression(method, samples.levels, samples.depth, atlas.pooled.levels, seed=settings.seed, scheme=scheme)
+    return _resampled(fit, scheme, {})
 
 
-def _on_fragments(method: str, samples: MarkerTable, atlas: Atlas, groups: Floats, settings: Settings) -> Estimate:
+def _on_fragments(method: str, samples: MarkerTable, atlas: Atlas, scheme: Scheme, settings: Settings) -> Estimate:
     from workflow_lib.analysis.fragment_methods import fit_cohort
 
     if settings.fragments is None:
         raise InputError(f"'{method}' needs reads, alignments or .pat files, not tables. Run it in the workflow.")
-    values = fit_cohort(method, samples.names, atlas, settings.fragments, groups, settings.seed)
-    return Estimate(values[..., : len(atlas.cell_types)], values[..., len(atlas.cell_types) :])
+    return _split(fit_cohort(method, samples.names, atlas, settings.fragments, scheme, settings.seed), scheme, {})
 
 
 FRAGMENT_METHODS = ("uxm", "fragment")
-METHODS: dict[str, Callable[[MarkerTable, Atlas, Floats, Settings], Estimate]] = {
+METHODS: dict[str, Callable[[MarkerTable, Atlas, Scheme, Settings], Estimate]] = {
     "adaptive": _adaptive,
     "celfie": _celfie,
     "emeth": _emeth,

@@ -1,6 +1,8 @@
 """The entry point. Each subcommand is a module with a docstring, `add_arguments` and `run`."""
 
 import argparse
+import atexit
+import gc
 import logging
 import sys
 from collections.abc import Sequence
@@ -28,6 +30,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     logging.basicConfig(format="%(message)s")
     logging.getLogger("workflow_lib").setLevel(logging.INFO)
+    if args.module is deconvolve:
+        # Collecting during the imports, and again at exit, would take a fifth of a small run.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     try:
         return args.module.run(args) or 0
     except (InputError, OSError) as error:

@@ -12,7 +12,9 @@ from numpy.typing import ArrayLike
 from workflow_lib.errors import InputError, suggest
 from workflow_lib.estimators import inputs
 from workflow_lib.estimators.resampling import (
+    PLAIN,
     Constraint,
+    Scheme,
     as_proportions,
     binomial_intervals,
     resampled_intervals,
@@ -32,13 +34,19 @@ LEVEL_MARGIN = 1e-3  # a level of 0 or 1 would make one miscalled read impossibl
 @dataclass(frozen=True, eq=False)
 class RegressionFit:
     proportions: Floats  # (n_samples, n_types); rows sum to 1
-    lower: Floats  # 95% limits, in the same shape
+    lower: Floats  # 95% limits, then those of the scheme's groups
     upper: Floats
 
 
 @one_thread
 def fit_regression(
-    method: str, levels: ArrayLike, depth: ArrayLike | None, ref_levels: ArrayLike, *, seed: int = 0
+    method: str,
+    levels: ArrayLike,
+    depth: ArrayLike | None,
+    ref_levels: ArrayLike,
+    *,
+    seed: int = 0,
+    scheme: Scheme = PLAIN,
 ) -> RegressionFit:
     """Fit `levels`, shape (n_samples, n_markers), to `ref_levels`, shape (n_types, n_markers). NaN means missing.
 
@@ -58,7 +66,7 @@ def fit_regression(
     if method == "projection":
         reference, meth = np.clip(reference, LEVEL_MARGIN, 1 - LEVEL_MARGIN), np.clip(observed, 0, 1) * reads
         coefficients = np.array([_binomial(reference, *counts) for counts in zip(meth, reads, strict=True)])
-        lower, upper = binomial_intervals(coefficients, reference, meth, reads, seed)
+        lower, upper = binomial_intervals(coefficients, reference, meth, reads, scheme, seed)
     else:
         solve: Callable[[Floats, Floats], Floats]
         if method == "svr":
@@ -68,7 +76,9 @@ def fit_regression(
         coefficients = np.array([solve(*problem) for problem in _problems(reference, observed, seen)])
         pull, curvature = _derivatives(method, observed, coefficients @ reference, seen)
         constraint: Constraint = "non-negative" if method in ("nnls", "qp") else "none"
-        lower, upper = resampled_intervals(coefficients, reference, pull, curvature, constraint=constraint, seed=seed)
+        lower, upper = resampled_intervals(
+            coefficients, reference, pull, curvature, constraint=constraint, scheme=scheme, seed=seed
+        )
     return RegressionFit(as_proportions(coefficients), lower, upper)
 
 

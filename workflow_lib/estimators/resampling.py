@@ -6,6 +6,7 @@ from the estimate, under the method's own constraints. What was learned across t
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -17,6 +18,22 @@ FLAT = 1e-9  # curvature, relative to the mean, below which the markers cannot t
 Constraint = Literal["simplex", "non-negative", "none"]
 
 
+@dataclass(frozen=True, eq=False)
+class Scheme:
+    """What the resampling should know beyond the fit."""
+
+    groups: Floats | None = None  # (n_groups, n_known_types), 0 or 1; these sums' limits follow those of the types
+    redundancy: Floats | float = 1.0  # (n_markers,): how many markers share each one's reads, itself included
+
+    def with_groups(self, proportions: Floats) -> Floats:
+        if self.groups is None:
+            return proportions
+        return np.concatenate([proportions, proportions[..., : self.groups.shape[1]] @ self.groups.T], axis=-1)
+
+
+PLAIN = Scheme()
+
+
 def resampled_intervals(
     coefficients: Floats,
     design: Floats,
@@ -26,9 +43,10 @@ def resampled_intervals(
     constraint: Constraint = "simplex",
     total: Floats | float = 1.0,
     prior_precision: float = 0.0,
+    scheme: Scheme = PLAIN,
     seed: int = 0,
 ) -> tuple[Floats, Floats]:
-    """Lower and upper limits, shape (n_samples, n_types), for `coefficients` scaled to sum to `total`.
+    """Lower and upper limits, shape (n_samples, n_types + n_groups), for `coefficients` scaled to sum to `total`.
 
     `design` is (n_types, n_markers). `pull` and `curvature`, (n_samples, n_markers), are the first and second
     derivatives of each marker's loss by its residual, and zero at a missing marker. A ridge penalty enters as a prior,
@@ -41,7 +59,8 @@ def resampled_intervals(
     # Fitted residuals are smaller than true errors, by the degrees of freedom that the fit used.
     n_markers = np.count_nonzero((pull != 0) | (curvature != 0), axis=1)
     spare = n_markers - n_types
-    spread = weighted_gram(design, pull**2) * (n_markers / np.maximum(spare, 1))[:, None, None] + prior
+    spread = weighted_gram(design, pull**2 * scheme.redundancy)
+    spread = spread * (n_markers / np.maximum(spare, 1))[:, None, None] + prior
     # Between identical types there is neither pull nor curvature. Any split is as good, so let them slide.
     flat = FLAT * np.maximum(np.trace(hessians, axis1=1, axis2=2) / n_types, 1e-100)[:, None, None] * np.eye(n_types)
     hessians, shake = hessians + flat, _square_root(spread) + 10 * flat
@@ -49,24 +68,26 @@ def resampled_intervals(
     draws = np.random.default_rng(seed).standard_normal((RESAMPLES // 2, n_types))
     draws = np.vstack([draws, -draws])
 
-    limits = np.empty((2, n_samples, n_types))
+    estimate = scheme.with_groups(as_proportions(coefficients))
+    limits = np.empty((2, *estimate.shape))
     size = max(1, BLOCK_VALUES // 4 // (RESAMPLES * n_types**2))
     for first in range(0, n_samples, size):
         rows = slice(first, first + size)
         refits = _refit(coefficients[rows], hessians[rows], draws @ shake[rows], constraint)
-        limits[:, rows] = np.quantile(as_proportions(refits), [0.025, 0.975], axis=1, method="median_unbiased")
+        resamples = scheme.with_groups(as_proportions(refits))
+        limits[:, rows] = np.quantile(resamples, [0.025, 0.975], axis=1, method="median_unbiased")
     limits[:, spare <= 0] = [[[0.0]], [[1.0]]]
-    estimate = as_proportions(coefficients)
     return np.minimum(limits[0], estimate) * totals, np.maximum(limits[1], estimate) * totals
 
 
 def binomial_intervals(
-    proportions: Floats, levels: Floats, meth: Floats, depth: Floats, seed: int
+    proportions: Floats, levels: Floats, meth: Floats, depth: Floats, scheme: Scheme, seed: int
 ) -> tuple[Floats, Floats]:
     """For a binomial likelihood. The width follows the residuals, which on real data far exceed binomial noise."""
     expected = np.clip(proportions @ levels, 1e-4, 1 - 1e-4)
     variance = expected * (1 - expected)
-    return resampled_intervals(proportions, levels, (meth - depth * expected) / variance, depth / variance, seed=seed)
+    pull = (meth - depth * expected) / variance
+    return resampled_intervals(proportions, levels, pull, depth / variance, scheme=scheme, seed=seed)
 
 
 def smoothed_curvature(pull: Callable[[Floats], Floats], residuals: Floats, width: Floats | float) -> Floats:
