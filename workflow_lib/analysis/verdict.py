@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from workflow_lib.estimators.adaptive_donors import ENOUGH_READS
 from workflow_lib.estimators.simplex import solve_quadratic
 from workflow_lib.tables import Atlas, Floats, MarkerTable
 
@@ -76,27 +77,35 @@ def judge(samples: MarkerTable, atlas: Atlas, notes: Mapping[str, Mapping[str, A
 
 
 def measure_fit(levels: Floats, depth: Floats, reference: Floats) -> tuple[float, float]:
-    """Correlation with the best mixture of the atlas's types, and the root mean square misfit, both net of sampling.
+    """The correlation with the best mixture of the atlas's types, and the least misfit that counting cannot explain.
 
-    `levels` and `depth` (infinite for arrays) have shape (n_markers,), `reference` (n_types, n_markers).
+    `levels` and `depth` (infinite for arrays) have shape (n_markers,), `reference` (n_types, n_markers). The
+    correlation is net of counting error and of chance; the misfit is a root mean square.
     """
-    # Beyond a few dozen reads, differences between donors outweigh sampling.
-    weights = 1 / (1 + 25 / depth)
+    # Beyond a few dozen reads, differences between donors outweigh counting error.
+    weights = 1 / (1 + ENOUGH_READS / depth)
     weights /= weights.sum()
+
+    def mean(values: Floats) -> float:
+        return float(weights @ values)
+
     weighted = reference * weights
     shares = solve_quadratic(weighted @ reference.T, (weighted @ levels)[None])[0]
     fitted = shares @ reference
-    n_markers, n_fitted = 1 / float(weights @ weights), int(np.count_nonzero(shares)) - 1
-    residual = weights @ (levels - fitted) ** 2 / max(1 - n_fitted / n_markers, 1 / n_markers)
+    n_markers, n_fitted = 1 / mean(weights), int(np.count_nonzero(shares))
+    spare = max(n_markers - n_fitted, 1)
+    residual = mean((levels - fitted) ** 2) * n_markers / spare
+    residual_error = residual * (2 / n_markers) ** 0.5
+    counting = mean((depth >= 2) * levels * (1 - levels) / np.maximum(depth - 1, 1))
     # A single read says nothing of its own variance, so the fitted level stands in.
-    sampling = np.where(depth >= 2, levels * (1 - levels) / np.maximum(depth - 1, 1), fitted * (1 - fitted))
-    # Misfit below its own standard error cannot be claimed, or noise alone would fit perfectly.
-    misfit = max(float(residual - weights @ sampling), float(residual * np.sqrt(2 / n_markers)), 1e-12)
-    centred, fitted = levels - weights @ levels, fitted - weights @ fitted
-    covariance, total = max(float(weights @ (centred * fitted)), 0), float(weights @ centred**2)
-    explained = covariance**2 / max(float(weights @ fitted**2), 1e-12)
-    explained = max(explained - (total - explained) * (n_fitted + 1) / max(n_markers - n_fitted - 1, 1), 0)
-    return float(np.sqrt(explained / (explained + misfit))), float(np.sqrt(misfit))
+    single_reads = mean((depth < 2) * fitted * (1 - fitted))
+    # A misfit below its own standard error cannot be claimed, or noise alone would fit perfectly.
+    misfit = max(residual - counting - single_reads, residual_error, 1e-12)
+
+    centred, fitted = levels - mean(levels), fitted - mean(fitted)
+    explained = max(mean(centred * fitted), 0) ** 2 / max(mean(fitted**2), 1e-12)
+    explained = max(explained - (mean(centred**2) - explained) * n_fitted / spare, 0)
+    return (explained / (explained + misfit)) ** 0.5, max(residual - counting - 2 * residual_error, 0) ** 0.5
 
 
 def _coverage(covered: int, n_markers: int, n_types: int, depth: float) -> Iterator[tuple[str, str]]:

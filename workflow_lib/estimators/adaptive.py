@@ -13,17 +13,15 @@ from scipy.special import expit
 
 from workflow_lib.errors import InputError
 from workflow_lib.estimators import inputs
-from workflow_lib.estimators.adaptive_donors import ENOUGH_READS, Donors, learn_donors
+from workflow_lib.estimators.adaptive_donors import ENOUGH_READS, MIN_VARIANCE, Donors, learn_donors, log_odds_of_excess
 from workflow_lib.estimators.adaptive_intervals import leak_covariance, leak_variances
 from workflow_lib.estimators.adaptive_posterior import Posterior, simplex_posterior, summing_to_one
 from workflow_lib.tables import Floats
 
-ROUNDS, VARIANCE_STEPS = 4, 3  # fixed, so that a sample's answer cannot depend on its neighbours' convergence
+ROUNDS, VARIANCE_STEPS = 3, 3  # fixed, so that a sample's answer cannot depend on its neighbours' convergence
 TAIL_FREEDOM = 8  # of Student's t
 INDEPENDENT_MARKERS = 6  # of full contrast; a type's further markers mostly repeat the same deviation of its donor
-LOG_ODDS_OF_DONORS = 6  # before the data, against an atlas that is exact for the sample
 UNKNOWN_EVIDENCE = 0.5  # the least misfit that an unknown type leaves, relative to a known type's squared contrast
-MIN_VARIANCE = 1e-7
 Z_INTERVAL, Z_POWER = 1.96, 1.645
 BLOCK_VALUES = 1 << 17
 
@@ -69,7 +67,7 @@ def fit_adaptive(
     if n_types < 2:
         raise InputError("The reference has one cell type. Give it at least two.")
     inputs.require_markers(np.array([(ref_reads[index == k] > 0).any(axis=0) for k in range(n_types)]), "Cell type")
-    usable = (ref_reads > 0).any(axis=0)
+    usable = np.flatnonzero((ref_reads > 0).any(axis=0))
     donors = learn_donors(reference[:, usable], ref_reads[:, usable], index, unknown=unknown)
 
     n_rows = len(donors.contrast)
@@ -77,7 +75,7 @@ def fit_adaptive(
     sums = np.vstack([np.eye(n_rows), np.pad(members, ((0, 0), (0, n_rows - n_types)))])
     values, errors = np.full((2, len(observed), len(sums)), np.nan)
     limits = np.full((len(observed), n_types), np.nan)
-    covered = np.flatnonzero((reads > 0) @ usable)
+    covered = np.flatnonzero((reads > 0)[:, usable].any(axis=1))
     size = max(BLOCK_VALUES // (len(usable) + (n_rows + len(donors.owners)) ** 2 // 4), 1)
     for start in range(0, len(covered), size):
         rows = covered[start : start + size]
@@ -100,7 +98,7 @@ def _measurements(levels: ArrayLike, depth: ArrayLike | None, name: str) -> tupl
 
 def _fit(levels: Floats, depth: Floats, donors: Donors) -> tuple[Posterior, Floats]:
     """Alternate between the variances and the proportions, for a block of samples."""
-    seen = depth > 0
+    seen = (depth > 0).astype(float)
     per_read, signal = 1 / np.where(seen, depth, 1), levels - donors.background
     design = np.vstack([donors.contrast, donors.directions])
     n_rows, n_types = len(donors.contrast), donors.n_types
@@ -122,18 +120,19 @@ def _fit(levels: Floats, depth: Floats, donors: Donors) -> tuple[Posterior, Floa
         gram, linear = _normal_equations(design, signal, seen * tails / (variance + doubt * crowding * excess))
 
         sizes = np.sqrt(np.pad(squares[:, :n_types], ((0, 0), (0, 1)), constant_values=1))[:, donors.owners]
-        precision, linear, effects, doubt = _integrate_effects(gram, linear, sizes)
+        log_odds = donors.log_odds
+        prior = log_odds_of_excess(residuals**2, parts[:, 0], binomial, seen) if log_odds is None else log_odds
+        precision, linear, effects, doubt = _integrate_effects(gram, linear, sizes, prior)
         if n_rows > n_types:
             # A type that the atlas lacks leaves markers unexplained, so a close fit rules out much of one.
-            precision[:, -1, -1] += (
-                UNKNOWN_EVIDENCE * np.mean(donors.contrast**2) / (_mean(excess, seen) + MIN_VARIANCE)
-            )
+            unexplained = (signal - posterior.mean @ donors.contrast) ** 2 - scales[:, :1] * parts[:, 0]
+            room = np.maximum(_mean(unexplained, plain_weights), _mean(excess, seen)) + MIN_VARIANCE
+            precision[:, -1, -1] += UNKNOWN_EVIDENCE * np.mean(donors.contrast**2) / room
         posterior = simplex_posterior(precision, linear, posterior)
         effects = effects[..., -1] - np.einsum("nij,nj->ni", effects[..., :-1], posterior.mean)
         residuals = signal - np.hstack([posterior.mean, effects]) @ design
 
-    unexplained = (signal - posterior.mean @ donors.contrast) ** 2 - scales[:, :1] * binomial * per_read
-    misfit = np.maximum(_mean(unexplained, plain_weights), 0)
+    misfit = np.maximum(_mean(residuals**2 - scales[:, :1] * binomial * per_read, plain_weights), 0)
     return posterior, doubt[..., None] * leak_variances(donors, squares, misfit)
 
 
@@ -144,7 +143,7 @@ def _fit_variances(
     variance = (scales[:, None] @ parts)[:, 0] + MIN_VARIANCE
     # Counting errors have no heavy tails, so a sample with nothing else wrong keeps every marker's full weight.
     heavy = np.maximum(doubt, 1 - _mean(parts[:, 0] / variance, seen)[:, None])
-    # One marker's worth of belief in the atlas's own figure keeps the donors' scale from collapsing in a shallow sample.
+    # One marker's worth of belief in the atlas's figure keeps the donors' scale from collapsing at low depth.
     prior = np.array([0, 1, 0])
     for _ in range(VARIANCE_STEPS):
         weights, standard = seen / variance, squared / variance
@@ -165,8 +164,10 @@ def _normal_equations(design: Floats, signal: Floats, weights: Floats) -> tuple[
     return gram, (weights * signal) @ design.T
 
 
-def _integrate_effects(gram: Floats, linear: Floats, sizes: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-    """The likelihood of the proportions alone, where the effects have standard deviations `sizes`.
+def _integrate_effects(
+    gram: Floats, linear: Floats, sizes: Floats, log_odds: Floats | float
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """The likelihood of the proportions alone, where the effects have standard deviations `sizes` and prior `log_odds`.
 
     Returns its precision and linear term; the effects as a linear function of the proportions, `[..., -1]` less
     `[..., :-1] @ proportions`; and the probability that there are any effects, by which all of these are weighed.
@@ -174,7 +175,7 @@ def _integrate_effects(gram: Floats, linear: Floats, sizes: Floats) -> tuple[Flo
     n = gram.shape[1] - sizes.shape[1]
     inner = gram[:, n:, n:] * sizes[:, :, None] * sizes[:, None, :] + np.eye(sizes.shape[1])
     cross = np.concatenate([gram[:, n:, :n], linear[:, n:, None]], axis=2) * sizes[..., None]
-    effects = np.linalg.solve(inner, cross)
+    effects = np.linalg.solve(inner, cross).astype(float, copy=False)
     absorbed = cross.mT @ effects
     precision, linear, lost_precision, lost_linear = (
         gram[:, :n, :n],
@@ -184,7 +185,7 @@ def _integrate_effects(gram: Floats, linear: Floats, sizes: Floats) -> tuple[Flo
     )
     log_factor = (absorbed[:, n, n] - np.linalg.slogdet(inner).logabsdet) / 2
     log_factor += _log_evidence(precision - lost_precision, linear - lost_linear) - _log_evidence(precision, linear)
-    doubt = expit(log_factor + LOG_ODDS_OF_DONORS)[:, None]
+    doubt = expit(log_factor + log_odds)[:, None]
     effects *= (doubt * sizes)[..., None]
     return precision - doubt[..., None] * lost_precision, linear - doubt * lost_linear, effects, doubt
 

@@ -1,0 +1,107 @@
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from workflow_lib.analysis.verdict import judge
+from workflow_lib.formats.marker_tables import read_joined
+from workflow_lib.tables import Atlas, MarkerTable
+
+
+def cohort(depth=100, n_markers=1000, seed=0):
+    rng = np.random.default_rng(seed)
+    markers, types = pd.DataFrame({"probe": range(n_markers)}), tuple("ABCDEF")
+    reference = rng.beta(0.4, 0.4, (6, n_markers))
+    levels = rng.dirichlet(np.ones(6), 2) @ reference
+    samples = MarkerTable(markers, ("a", "b"), levels)
+    if depth:
+        reads = np.full(levels.shape, depth)
+        samples = MarkerTable.from_counts(markers, samples.names, rng.binomial(reads, levels), reads)
+    return samples, Atlas(MarkerTable(markers, types, reference), types)
+
+
+def shuffled(atlas):
+    return atlas.take_markers(np.random.default_rng(0).permutation(len(atlas.replicates.markers)))
+
+
+@given(seed=st.integers(0, 1000), depth=st.sampled_from([None, 1, 2, 5, 30, 1000]))
+def test_the_right_atlas_passes_and_a_shuffled_one_fails_at_any_depth(seed, depth):
+    samples, atlas = cohort(depth, seed=seed)
+    assert set(judge(samples, atlas)["verdict"]) == {"warn" if depth in (1, 2) else "ok"}
+    wrong = judge(samples, shuffled(atlas))
+    assert set(wrong["verdict"]) == {"fail"}
+    assert wrong["reasons"].str.startswith("the atlas does not fit").all()
+
+
+def test_fit_is_the_correlation_where_there_is_no_sampling():
+    samples, atlas = cohort(None)
+    noisy = samples.levels + np.random.default_rng(1).normal(0, 0.2, samples.levels.shape)
+    qc = judge(MarkerTable(samples.markers, samples.names, noisy), atlas)
+    assert qc["fit"][0] == pytest.approx(np.corrcoef(noisy[0], samples.levels[0])[0, 1], abs=0.02)
+    assert qc["depth"].isna().all()
+
+
+@pytest.mark.parametrize("depth", [None, 10, 1000])
+def test_an_even_mixture_fits_although_its_levels_are_flat(depth):
+    markers, types = pd.DataFrame({"probe": range(600)}), tuple("ABCDEF")
+    reference = 0.9 - 0.8 * np.tile(np.eye(6), 100)
+    sample = MarkerTable(markers, ("a",), reference.mean(axis=0)[None])
+    if depth:
+        meth = np.random.default_rng(0).binomial(depth, sample.levels)
+        sample = MarkerTable.from_counts(markers, ["a"], meth, np.full((1, 600), depth))
+    assert judge(sample, Atlas(MarkerTable(markers, types, reference), types))["verdict"][0] == "ok"
+
+
+@pytest.mark.parametrize(
+    ("covered", "verdict", "reason"),
+    [(0, "fail", "no marker"), (5, "fail", "only 5 markers"), (15, "warn", "for 6 cell"), (300, "warn", "300 of 1000")],
+)
+def test_few_covered_markers_are_reported(covered, verdict, reason):
+    samples, atlas = cohort(1000)
+    samples.levels[0, covered:], samples.depth[0, covered:] = np.nan, 0
+    qc = judge(samples, atlas)
+    assert list(qc["verdict"]) == [verdict, "ok"]
+    assert reason in qc["reasons"][0]
+    assert list(qc["markers_covered"]) == [covered, 1000]
+
+
+@pytest.mark.parametrize(
+    ("note", "verdict", "reason"),
+    [
+        ({"non_cpg_methylation": 0.07}, "warn", "non-CpG methylation is 7.0%"),
+        ({"non_cpg_methylation": 0.98}, "fail", "98.0%"),
+        ({"lambda_methylation": 0.15}, "fail", "lambda"),
+        ({"puc19_methylation": 0.8}, "warn", "pUC19"),
+        ({"mapping_rate": 0.3}, "warn", "30.0% of reads mapped"),
+        ({"mapping_rate": 0.01, "duplication_rate": 0.9}, "fail", "mapped: check the genome and the kit; 90.0%"),
+        ({"scope": "markers"}, "ok", "mapping and duplication not measured"),
+    ],
+)
+def test_figures_from_reads_are_judged(note, verdict, reason):
+    qc = judge(*cohort(), {"a": note})
+    assert list(qc["verdict"]) == [verdict, "ok"]
+    assert reason in qc["reasons"][0]
+
+
+def test_only_measured_numbers_become_columns():
+    good = {"reads": 10, "non_cpg_methylation": 0.004, "puc19_methylation": 0.97, "mapping_rate": 0.9}
+    qc = judge(*cohort(), {"b": {**good, "build": "hg38", "mbias": [[1]], "lambda_methylation": None}})
+    assert list(qc) == ["sample", "verdict", "reasons", "markers_covered", "depth", "fit", *good]
+    assert list(qc["reasons"]) == ["", ""]
+    assert qc.loc[0, list(good)].isna().all()
+
+
+def test_real_plasma_fails_only_against_a_shuffled_atlas(data):
+    women, tissues = read_joined(data / "celfie/pregnancy.txt")
+    atlas = Atlas(tissues, tissues.names)
+    assert set(judge(women, atlas)["verdict"]) == {"ok"}
+    assert set(judge(women, shuffled(atlas))["verdict"]) == {"fail"}
+
+
+def test_nothing_heavy_is_imported():
+    code = "import sys, workflow_lib.analysis.verdict; print({'scipy', 'numba'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

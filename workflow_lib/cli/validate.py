@@ -1,0 +1,85 @@
+"""Show what an atlas can see: its held-out error, the types it confuses, and the depth that rare types need."""
+
+import argparse
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from workflow_lib.cli.deconvolve import whole_number
+from workflow_lib.cli.options import add_cell_groups, cell_groups, refuse_overwriting
+from workflow_lib.errors import InputError, raise_problems
+
+if TYPE_CHECKING:
+    from workflow_lib.tables import Atlas
+
+log = logging.getLogger(__name__)
+
+TABLES = ("types", "confusion", "confusable")
+PROJECT_ATLAS, PROJECT_OUT = "results/atlas.tsv", Path("results/validation")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--reference", metavar="TABLE", help="the atlas, or a public one's name; by default, this project's")
+    add("--cell-types", metavar="TABLE", help="sample and cell_type, where the reference's columns are replicates")
+    add("--build", help="of a public atlas that comes on several")
+    add("--out", metavar="DIR", type=Path, help=f"for the tables; {PROJECT_OUT} in a project")
+    add("--background", metavar="A,B", default="", help="the types or groups that make up most of a sample")
+    add("--seed", default=0, metavar="N", type=whole_number)
+    add_cell_groups(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from workflow_lib.analysis.validate import validate_atlas
+    from workflow_lib.formats.spreadsheet import listing, write_table
+
+    reference, build, groups, out = args.reference, args.build, cell_groups(args), args.out
+    if reference is None:
+        reference, build, project_groups = _of_project()
+        groups, out = project_groups | groups, out or PROJECT_OUT
+    paths = {name: out / f"{name}.tsv" for name in TABLES} if out else {}
+    refuse_overwriting([reference, args.cell_types], paths.values())
+    atlas = _read(reference, build, args.cell_types)
+    background = [name.strip() for name in args.background.split(",") if name.strip()]
+    found = validate_atlas(atlas, groups, background, args.seed)
+
+    print(found.types.round(3).to_string(index=False, na_rep="", float_format="{:g}".format))
+    for name, other, reason in found.confusable[["cell_type", "other", "reason"]].to_numpy():
+        print(f"Hard to tell apart, so consider a group: {name} and {other} ({reason}).")
+    if single := found.types["cell_type"][found.types["recovered"].isna()].tolist():
+        print(f"No replicate can be held out for {listing(single)}, so the error there is not known.")
+    print("Depths allow for counting error alone. No depth removes the false signal, which comes from donors.")
+    for name, path in paths.items():
+        write_table(path, getattr(found, name).round(6))
+        log.info("Wrote %s", path)
+
+
+def _of_project() -> tuple[str, str, dict[str, list[str]]]:
+    """The atlas, the build and the groups of the project in the current directory."""
+    from workflow_lib.project.config import CONFIG_FILE, complete_config, read_config
+
+    if not Path(CONFIG_FILE).is_file():
+        raise InputError(f"There is no {CONFIG_FILE} here. Give --reference, or run this in a project's directory.")
+    config, problems = complete_config(read_config(CONFIG_FILE))
+    raise_problems(problems)
+    if "atlas" not in config and not Path(PROJECT_ATLAS).is_file():
+        raise InputError(f"This project's atlas is not built yet. Build it with `cytosift run {PROJECT_ATLAS}`.")
+    return config.get("atlas", PROJECT_ATLAS), config["build"], config["cell_groups"]
+
+
+def _read(reference: str, build: str | None, cell_types: str | None) -> "Atlas":
+    from workflow_lib.analysis.fragment_methods import shares_as_levels
+    from workflow_lib.formats.atlases import read_atlas
+    from workflow_lib.formats.downloads import fetch, is_remote
+    from workflow_lib.formats.public import ATLASES, fetch_atlas
+    from workflow_lib.formats.sample_tables import read_cell_types
+    from workflow_lib.formats.uxm_atlas import is_uxm_atlas, read_uxm_atlas
+
+    path = Path(reference)
+    if reference in ATLASES and not path.is_file():
+        path = fetch_atlas(reference, build)
+    elif is_remote(reference):
+        path = fetch(reference)
+    if is_uxm_atlas(path) and not cell_types:
+        return shares_as_levels(read_uxm_atlas(path))
+    return read_atlas(path, read_cell_types(cell_types) if cell_types else None)
