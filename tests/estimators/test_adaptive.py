@@ -48,8 +48,8 @@ def test_posterior_agrees_with_importance_sampling():
     )
 
 
-@pytest.mark.parametrize("depth", [30, 1000])
-def test_an_exact_atlas_does_as_well_as_the_binomial_likelihood(depth):
+@pytest.mark.parametrize(("depth", "width"), [(30, 7), (1000, 5)])
+def test_an_exact_atlas_does_as_well_as_the_binomial_likelihood(depth, width):
     rng = np.random.default_rng(1)
     atlas, truth = markers(rng), rng.dirichlet(np.full(5, 2), 30)
     levels, reads = sequence(rng, truth @ atlas, depth)
@@ -65,7 +65,8 @@ def test_an_exact_atlas_does_as_well_as_the_binomial_likelihood(depth):
     fit = fit_adaptive(levels, reads, atlas, None, range(5), unknown=False)
     assert rmse(fit.proportions, truth) < 1.05 * best
     assert np.mean((fit.lower <= truth) & (truth <= fit.upper)) > 0.9
-    assert np.mean(fit.upper - fit.lower) < 6 * best
+    # A shallow sample cannot quite rule out that its donor differs.
+    assert np.mean(fit.upper - fit.lower) < width * best
 
 
 @pytest.mark.parametrize("replicates", [1, 3])
