@@ -10,10 +10,10 @@ from workflow_lib.estimators.adaptive_donors import Donors
 from workflow_lib.tables import Floats
 
 # The standard deviation of the share that leaks has three parts. They were set for coverage on held-out donors.
-LEAK = 0.1
-LEAK_PER_DEVIATION = 2.0  # times the donor's root mean square deviation in level
-LEAK_PER_RELATIVE_DEVIATION = 0.2  # times that deviation over the distance between the two types
-LEAK_OF_UNKNOWN = 0.4  # what passes for unknown may be an unusual donor of any type
+LEAK = 0.11
+LEAK_PER_DEVIATION = 1.0  # times the donor's root mean square deviation in level
+LEAK_PER_RELATIVE_DEVIATION = 0.25  # times that deviation over the distance between the two types
+LEAK_OF_UNKNOWN = 0.6  # what passes for unknown may be an unusual donor of any type
 
 
 def leak_variances(donors: Donors, squares: Floats, misfit: Floats) -> Floats:
