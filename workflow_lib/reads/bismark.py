@@ -7,7 +7,7 @@ from pathlib import Path
 from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath, atomic
 from workflow_lib.reads.kits import Kit, check_kit
-from workflow_lib.reads.parts import Figures, is_empty, labelled
+from workflow_lib.reads.parts import Figures, count_reads, is_empty, labelled
 from workflow_lib.reads.programs import keep, run, scratch
 
 
@@ -45,11 +45,14 @@ def align_bismark(
         text = (work / report).read_text()
         keep(work / report, Path(reports, report))
         made = work / (f"{label}_pe.bam" if paired else f"{label}.bam")
-        # Bismark 0.25 ignores the failure of the samtools that writes for it.
+        trimmed = _total(r"Sequence(?:s| pairs) analysed in total", text)
+        # Bismark 0.25 ignores the failure of the programs that read and write for it.
+        if any(count_reads(file) != trimmed for file in files):
+            raise ChildProcessError(f"Bismark stopped after {trimmed:,} reads. Check for space in {work.parent}.")
         run(["samtools", "quickcheck", made.name], work)
         keep(made, bam)
     figures: Figures = {
-        "trimmed": _total(r"Sequence(?:s| pairs) analysed in total", text),
+        "trimmed": trimmed,
         "mapped": _total(r"Number of .*alignments with a unique best hit.*", text),
     }
     if calls := _total(r"Total (?:un)?methylated C's in CH[GH] context", text):

@@ -44,6 +44,11 @@ def is_empty(fastq: StrPath) -> bool:
         return not handle.read(1)
 
 
+def count_reads(fastq: StrPath) -> int:
+    with gzip.open(fastq) as handle:
+        return sum(text.count(b"\n") for text in iter(lambda: handle.read(1 << 20), b"")) // 4
+
+
 def write_figures(path: StrPath, figures: Mapping[str, Any]) -> None:
     with atomic(path) as partial:
         partial.write_text(json.dumps(figures, indent=1) + "\n")
