@@ -71,10 +71,11 @@ def test_marker_reads_pass_despite_errors_variants_and_adapters(sequences, passi
     )
 
 
-def test_the_sieve_is_blind_to_methylation(sequences, passing):
-    passed = []
+def test_the_sieve_is_blind_to_methylation(sequences, passing, rng):
+    passed, state = [], rng.bit_generator.state
     for level in (0, 1):
-        levels, rng = [dict.fromkeys(sequences, level)], np.random.default_rng(3)
+        # The same fragments and qualities both times.
+        levels, rng.bit_generator.state = [dict.fromkeys(sequences, level)], state
         passed.append(passing(simulate_fragments(sequences, levels, [1], 5000, rng, mean_length=120), error_rate=0))
     assert passed[0].any()
     assert (passed[0] == passed[1]).all()
@@ -82,8 +83,7 @@ def test_the_sieve_is_blind_to_methylation(sequences, passing):
 
 def test_repeats_and_distant_copies_stay_out(fragments, passing):
     assert not passing(fragments(2000, regions=[("chr1", 30_000, 100_000)])).any()
-    # A seed at the repeat's edge may bring in a dozen of its 300 copies.
-    assert passing(fragments(2000, regions=[("repeats", 0, 99_000)])).mean() < 0.2
+    assert passing(fragments(2000, regions=[("repeats", 0, 99_000)])).mean() < 0.01
     assert passing(fragments(500, regions=[("distant", 0, 2500)])).mean() < 0.05
 
 

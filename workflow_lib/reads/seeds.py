@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from workflow_lib.reads.fastq_blocks import BASES, MAX_READ_LENGTH, PLUS, QUALITIES
 
 SEED = 20
-REACH = 55  # bases of the genome compared on each side of a seed
+REACH = 70  # bases of the genome compared on each side of a seed
 UNKNOWN = 3
 CHANCE, RELATED, NEAR_IDENTICAL = range(3)
 _MIN_SCORE, _MISMATCH, _DROP = 30, 2, 12
@@ -133,8 +133,11 @@ def count_copies(table: SeedTable, query: Codes, first: int, last: int, copies: 
             left, right = max(at - REACH, 0), min(at + SEED + REACH, len(query))
             for row in range(starts[bucket], starts[np.intp(bucket) + 1]):
                 if hashes[row] == hashed and copies[row, 0] + copies[row, 1] + copies[row, 2] < enough:
-                    score = _score(query, left, right, at, text, positions[row])
-                    copies[row, (score >= _MIN_SCORE) + (score >= _WHOLE * 2 * REACH)] += 1
+                    before = _score(query, left, at + SEED, at, text, positions[row])
+                    after = _score(query, at, right, at, text, positions[row])
+                    # One side is enough: a read may end at the seed, as at the edge of a repeat.
+                    whole = max(before, after) >= _WHOLE * (SEED + REACH)
+                    copies[row, (before + after - SEED >= _MIN_SCORE) + whole] += 1
 
 
 @njit(cache=True, nogil=True)
