@@ -2,14 +2,16 @@
 
 import argparse
 import json
+import re
 import sys
+import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from harness import run, stopwatch
+from harness import Cost, run, stopwatch
 from read_cohort import (
     REAL_PROJECT,
     REAL_SAMPLES,
@@ -43,6 +45,15 @@ from workflow_lib.reads import kits, lanes, parts, sieve
 figures = lanes.sieve_lane(sys.argv[3:], kits.Kit(), sieve.read_sieve(sys.argv[1]), sys.argv[2], threads=2)
 parts.write_figures(sys.argv[2] + ".json", figures)
 """
+
+
+def run_python(code: str, *arguments: Path) -> Cost:
+    """The child reports its own peak memory, since the one that `run` gets is never below this process's."""
+    with tempfile.TemporaryFile("w+") as status:
+        cost = run([sys.executable, "-c", f"{code}print(open('/proc/self/status').read())", *arguments], stdout=status)
+        status.seek(0)
+        cost.peak_mb = int(re.findall(r"VmHWM:\s*(\d+)", status.read())[0]) / 1024
+    return cost
 
 
 def project_files(world: World, folder: Path) -> dict[str, Path]:
@@ -154,26 +165,15 @@ def speed(folder: Path, args: argparse.Namespace) -> None:
 
 def scale(folder: Path, args: argparse.Namespace) -> None:
     """The sieve alone, with as many markers as a published atlas has at the largest size."""
-    for megabases in (args.largest / 10, args.largest / 3, args.largest):
+    for megabases in args.sizes:
         rng = np.random.default_rng(args.seed)
         world = make_world(megabases, rng)
         files = project_files(world, folder)
         lane = write_library(folder, "lane", whole_genome_library(world, args.pairs, rng), rng, read_length=150)
         open_genome(files["genome"])
-        # A child's peak memory starts from its parent's.
-        del world
-        build = run([sys.executable, "-c", BUILD, *files.values(), folder / "sieve.npz"])
+        build = run_python(BUILD, *files.values(), folder / "sieve.npz")
         costs = [
-            run(
-                [
-                    sys.executable,
-                    "-c",
-                    SIEVE,
-                    folder / "sieve.npz",
-                    folder / f"{megabases}-{times}",
-                    *repeated(lane, times),
-                ]
-            )
+            run_python(SIEVE, folder / "sieve.npz", folder / f"{megabases}-{times}", *repeated(lane, times))
             for times in (1, 20)
         ]
         figures = json.loads((folder / f"{megabases}-20.json").read_bytes())
@@ -185,7 +185,7 @@ def scale(folder: Path, args: argparse.Namespace) -> None:
         )
     print(
         f"Projection, not a measurement, for a 30x human sample in 8 lanes on {CORES} cores: the sieve is built once "
-        f"in {build.cpu * HUMAN_BASES / (args.largest * 1e6) / 60:.0f} min, passes the reads in "
+        f"in {build.cpu * HUMAN_BASES / (megabases * 1e6) / 60:.0f} min, passes the reads in "
         f"{slope * HUMAN_PAIRS / CORES / 60:.1f} min ({slope * HUMAN_PAIRS / 60:.0f} CPU min) if the disk keeps up, "
         f"and leaves {passing * HUMAN_PAIRS / 1e6:.1f} million pairs to align"
     )
@@ -198,7 +198,7 @@ if __name__ == "__main__":
     parser.add_argument("--protocols", nargs="+", choices=["fast", "bismark"], default=["fast", "bismark"])
     parser.add_argument("--pairs", type=int, default=200_000, help="every library's size follows from this")
     parser.add_argument("--megabases", type=float, default=40)
-    parser.add_argument("--largest", type=float, default=500, help="megabases, for `scale`")
+    parser.add_argument("--sizes", type=float, nargs="+", default=[50, 150, 500], help="megabases, for `scale`")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--keep", type=Path, help="a folder in which to keep the indexes between runs")
     arguments = parser.parse_args()
