@@ -202,7 +202,7 @@ def speed(args):
     published = None
     if args.celfie:
         with tempfile.TemporaryDirectory() as folder:
-            published = run([sys.executable, args.celfie, DATA / "celfie/pregnancy.txt", folder, "15", "-u", "1"]).cpu
+            published = run([sys.executable, args.celfie, DATA / "celfie/pregnancy.txt", folder, "15"]).cpu
         print(f"The published CelFiE script, 15 samples: {published:.1f} CPU s")
     for replicates in (1, 3):
         index = np.tile(np.arange(25), replicates)
