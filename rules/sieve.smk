@@ -38,7 +38,7 @@ rule build_sieve:
         "../envs/python.yaml"
     resources:
         mem_mb=lambda wildcards, input, attempt: int(attempt * min(800 + 6000 * input_mb([input.regions]), 8000)),
-        runtime=grown(10, 0.005),
+        runtime=grown(10, 0.02),
         disk_mb=grown(2000),
     params:
         code=module_digest("reads.sieve", "reads.seeds"),
