@@ -13,8 +13,7 @@ from harness import DATA, run, stopwatch
 from scipy.special import expit, logit
 from scipy.stats import mannwhitneyu
 
-from workflow_lib import api
-from workflow_lib.analysis.deconvolution import estimate
+from workflow_lib.analysis.deconvolution import deconvolve, estimate
 from workflow_lib.analysis.methods import FRAGMENT_METHODS, METHODS, Settings
 from workflow_lib.analysis.verdict import judge
 from workflow_lib.estimators.adaptive import fit_adaptive
@@ -22,6 +21,7 @@ from workflow_lib.formats.atlases import read_atlas
 from workflow_lib.formats.calls import read_call_file
 from workflow_lib.formats.cpgs import write_calls
 from workflow_lib.formats.marker_tables import read_joined, read_marker_table
+from workflow_lib.reference.matching import match_markers
 from workflow_lib.reference.sums import sum_calls
 from workflow_lib.tables import Atlas, MarkerTable
 
@@ -132,17 +132,15 @@ def cohorts():
 
 def pregnancy(args):
     women, _ = read_joined(DATA / "celfie/pregnancy.txt")
-    levels, depth = (pd.DataFrame(values, women.names).T for values in (women.levels, women.depth))
-    tissues = read_marker_table(DATA / "celfie/tim_matrix.txt")
-    reference, reference_depth = (pd.DataFrame(values, tissues.names).T for values in (tissues.levels, tissues.depth))
+    atlas = read_atlas(DATA / "celfie/tim_matrix.txt")
 
     def placenta(names):
-        found = api.deconvolve(levels[names], reference, depth=depth[names], reference_depth=reference_depth)
+        found = deconvolve(*match_markers(women.take_names(names), atlas), ["adaptive"], Settings())
         return found.proportions.query("cell_type == 'placenta'").set_index("sample")
 
-    table = placenta(list(levels))[["proportion", "lower", "upper"]]
-    groups = [[name for name in levels if name.startswith(prefix)] for prefix in ("nonpreg", "preg")]
-    for column, batches in ("by_group", groups), ("alone", [[name] for name in levels]):
+    table = placenta(women.names)[["proportion", "lower", "upper"]]
+    groups = [[name for name in women.names if name.startswith(prefix)] for prefix in ("nonpreg", "preg")]
+    for column, batches in ("by_group", groups), ("alone", [[name] for name in women.names]):
         table[column] = pd.concat(map(placenta, batches))["proportion"]
     print(table.round(3).to_string())
 

@@ -193,3 +193,13 @@ def test_placenta_marks_the_pregnant_women(data):
     fit = fit_adaptive(women.levels, women.depth, tissues.levels, tissues.depth, range(len(tissues.names)))
     found = fit.proportions[:, tissues.names.index("placenta")] >= 0.03
     assert list(found) == [name.startswith("preg") for name in women.names]
+
+
+def test_repeating_a_marker_adds_no_certainty():
+    rng = np.random.default_rng(0)
+    reference, depth = rng.random((3, 60)), np.full((1, 60), 30.0)
+    levels = rng.binomial(30, [0.2, 0.3, 0.5] @ reference)[None] / 30
+    once = fit_adaptive(levels, depth, reference, None, range(3), unknown=False)
+    levels, depth, reference = (values.repeat(5, axis=1) for values in (levels, depth, reference))
+    repeated = fit_adaptive(levels, depth, reference, None, range(3), unknown=False, redundancy=5)
+    assert repeated.upper - repeated.lower == pytest.approx(once.upper - once.lower, rel=0.05)

@@ -81,7 +81,7 @@ def _adaptive(samples: MarkerTable, atlas: Atlas, scheme: Scheme, settings: Sett
     from workflow_lib.estimators.adaptive import fit_adaptive
 
     reference = atlas.replicates.levels, atlas.replicates.depth, atlas.type_index
-    fit = fit_adaptive(samples.levels, samples.depth, *reference, unknown=settings.unknowns != 0, groups=scheme.groups)
+    fit = fit_adaptive(samples.levels, samples.depth, *reference, unknown=settings.unknowns != 0, **vars(scheme))
     grouped = np.stack([fit.group_proportions, fit.group_lower, fit.group_upper])
     return Estimate(np.stack([fit.proportions, fit.lower, fit.upper]), grouped, fit.detection_limits)
 

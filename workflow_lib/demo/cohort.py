@@ -14,9 +14,9 @@ from workflow_lib.formats.sample_tables import read_sheet
 from workflow_lib.formats.spreadsheet import write_table
 from workflow_lib.project.home import WORKFLOW
 
-PAIRS = 25_000
-CONTIGS = {"chr1": 70_000, "chr2": 55_000, "lambda": 2_000}
-ISLAND_SPACING, ISLAND_LENGTH = 1000, 400
+PAIRS = 30_000
+CONTIGS = {"chr1": 42_000, "chr2": 28_000, "lambda": 2_000}
+ISLAND_SPACING, ISLAND_LENGTH = 700, 500
 # Neutrophil, monocyte, T cell, liver, placenta.
 TYPICAL = {"control": (0.48, 0.2, 0.22, 0.1, 0.0), "pregnant": (0.42, 0.17, 0.18, 0.08, 0.15)}
 

@@ -48,12 +48,14 @@ def fit_adaptive(
     *,
     unknown: bool = True,
     groups: ArrayLike | None = None,
+    redundancy: ArrayLike = 1.0,
 ) -> AdaptiveFit:
     """Estimate each sample's proportions on its own.
 
     `levels` is (n_samples, n_markers) and `ref_levels` (n_replicates, n_markers), with NaN where missing. Each has a
     depth of its shape, or None for arrays. `type_index` numbers each replicate's type from 0. `groups` is
-    (n_groups, n_types), 1 where a type counts towards a sum that gets its own interval.
+    (n_groups, n_types), 1 where a type counts towards a sum that gets its own interval. `redundancy` is how many
+    markers share each one's reads.
     """
     observed, reads = _measurements(levels, depth, "The sample table")
     reference, ref_reads = _measurements(ref_levels, ref_depth, "The reference table")
@@ -70,6 +72,7 @@ def fit_adaptive(
     usable = np.flatnonzero((ref_reads > 0).any(axis=0))
     donors = learn_donors(reference[:, usable], ref_reads[:, usable], index, unknown=unknown)
 
+    repeats = np.broadcast_to(redundancy, observed.shape[1])[usable]
     n_rows = len(donors.contrast)
     members = np.zeros((0, n_types)) if groups is None else np.asarray(groups, float).reshape(-1, n_types)
     sums = np.vstack([np.eye(n_rows), np.pad(members, ((0, 0), (0, n_rows - n_types)))])
@@ -79,7 +82,7 @@ def fit_adaptive(
     size = max(BLOCK_VALUES // (len(usable) + (n_rows + len(donors.owners)) ** 2 // 4), 1)
     for start in range(0, len(covered), size):
         rows = covered[start : start + size]
-        posterior, leaks = _fit(np.nan_to_num(observed[rows][:, usable]), reads[rows][:, usable], donors)
+        posterior, leaks = _fit(np.nan_to_num(observed[rows][:, usable]), reads[rows][:, usable], repeats, donors)
         values[rows] = posterior.mean @ sums.T
         errors[rows] = np.sqrt(abs(((sums @ (posterior.covariance + leak_covariance(leaks))) * sums).sum(axis=2)))
         # An absent type is seen only through noise and through what leaks into it.
@@ -96,7 +99,7 @@ def _measurements(levels: ArrayLike, depth: ArrayLike | None, name: str) -> tupl
     return values, inputs.as_depth(depth, f"{name}'s depth", values)
 
 
-def _fit(levels: Floats, depth: Floats, donors: Donors) -> tuple[Posterior, Floats]:
+def _fit(levels: Floats, depth: Floats, redundancy: Floats, donors: Donors) -> tuple[Posterior, Floats]:
     """Alternate between the variances and the proportions, for a block of samples."""
     seen = (depth > 0).astype(float)
     per_read, signal = 1 / np.where(seen, depth, 1), levels - donors.background
@@ -117,7 +120,9 @@ def _fit(levels: Floats, depth: Floats, donors: Donors) -> tuple[Posterior, Floa
         parts = np.stack([binomial * per_read + squares @ donors.sampling, squares @ donors.variance, binomial], axis=1)
         scales, variance, tails = _fit_variances(parts, scales, residuals**2, seen, doubt)
         excess = (scales[:, None, 1:] @ parts[:, 1:])[:, 0]
-        gram, linear = _normal_equations(design, signal, seen * tails / (variance + doubt * crowding * excess))
+        # Markers repeat each other: overlapping ones through their reads, and one type's through its donor.
+        repeated = redundancy * variance + doubt * crowding * excess
+        gram, linear = _normal_equations(design, signal, seen * tails / repeated)
 
         sizes = np.sqrt(np.pad(squares[:, :n_types], ((0, 0), (0, 1)), constant_values=1))[:, donors.owners]
         log_odds = donors.log_odds

@@ -54,7 +54,9 @@ def call_alignments(
         notes.update(_figures(tallies, whole=inside is None), format=alignment_format(paths[0]))
         for block in sum_lanes([Calls(store) for store in stores], genome.lengths):
             if inside is None and (control := spike_in(block.chrom)):
-                notes[f"{control}_methylation"] = float(block.meth.sum() / block.depth.sum())
+                # The verdict expects lambda to be unmethylated, but TAPS libraries often carry it methylated.
+                figure = "level" if kit.inverted and control == "lambda" else "methylation"
+                notes[f"{control}_{figure}"] = float(block.meth.sum() / block.depth.sum())
             yield block
 
 
