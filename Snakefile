@@ -6,6 +6,8 @@ min_version("9.20")
 include: "rules/common.smk"
 include: "rules/download.smk"
 include: "rules/genome.smk"
+include: "rules/reads.smk"
+include: "rules/samples.smk"
 include: "rules/sieve.smk"
 include: "rules/trim.smk"
 include: "rules/align.smk"

@@ -1,43 +1,4 @@
-BY_FILE_STEM = {sample.file_stem: sample for sample in project.samples.values()}
-
-
-def calls_of(samples):
-    return [f"results/calls/{sample.file_stem}.parquet" for sample in samples]
-
-
-def called_from(sample):
-    """A list of files per lane, and whether they are alignments rather than calls."""
-    if sample.kind != "fastq":
-        return [lane.files for lane in sample.lanes], sample.kind == "alignment"
-    if config["protocol"] == "bismark":
-        return [[f"work/methyldackel/{sample.id}_CpG.bedGraph"]], False
-    return [[f"work/bam/{sample.id}.bam"]], True
-
-
-def caller_settings(sample):
-    return {"kit": asdict(sample.kit), "options": {"clipped": sample.kind == "fastq", **config["calling"]}}
-
-
-def call_sources(wildcards):
-    sample = BY_FILE_STEM[wildcards.sample]
-    sources = {"files": [file for lane in called_from(sample)[0] for file in lane], "genome": GENOME}
-    if sample.kind == "fastq":
-        sources["notes"] = f"work/bam/{sample.id}.json"
-    if sample.scope == "markers":
-        sources["regions"] = "work/regions.bed"
-    if sample.build != config["build"]:
-        sources["chain"] = project.chains[sample.build]
-    return sources
-
-
-def call_settings(wildcards):
-    sample = BY_FILE_STEM[wildcards.sample]
-    lanes, aligned = called_from(sample)
-    settings = {"name": sample.name, "build": config["build"], "lanes": lanes}
-    if aligned:
-        return settings | caller_settings(sample) | {"code": library_digest("reads.caller")}
-    declared = sample.format if sample.kind == "calls" else None
-    return settings | {"format": declared, "code": library_digest("formats.lanes")}
+# Any input to a sample's stored CpG counts, lifted over where its build differs.
 
 
 rule count_cpgs:

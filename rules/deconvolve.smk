@@ -1,31 +1,4 @@
-from workflow_lib.analysis.methods import FRAGMENT_METHODS
-from workflow_lib.formats.sample_tables import purities
-
-MATCHED = {"counts": "results/counts.tsv", "atlas": ATLAS, **project.named("manifest")}
-FRAGMENT_REFERENCES = [s for s in project.references if s.has_fragments and s.build == config["build"]]
-
-
-def method_inputs(wildcards):
-    if wildcards.method == "emeth":
-        return MATCHED | project.named("weights", "tumour_levels")
-    if wildcards.method not in FRAGMENT_METHODS:
-        return MATCHED
-    fragments = {"fragments": fragments_of(project.cohort), "reference_fragments": fragments_of(FRAGMENT_REFERENCES)}
-    return MATCHED | fragments | ({"uxm_atlas": project.files["atlas"]} if project.uxm_atlas else {})
-
-
-def method_settings(wildcards):
-    """Only what this method uses, so that changing another's options does not run it again."""
-    settings = {"seed": config["seed"], "cell_groups": config["cell_groups"]}
-    if wildcards.method in ("adaptive", "celfie"):
-        settings["unknowns"] = config["unknowns"]
-    if wildcards.method == "celfie":
-        settings["celfie"] = config["celfie"]
-    if wildcards.method == "emeth":
-        settings["emeth"] = config["emeth"] | project.named("weights", "tumour_levels")
-        if project.has_purity:
-            settings["emeth"]["purity"] = purities(config["samples"], project.sheet, project.sheet["sample"]).tolist()
-    return settings
+# A job per method, so that adding one reruns no other.
 
 
 rule estimate_proportions:

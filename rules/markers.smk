@@ -1,25 +1,6 @@
 # Each sample at the markers, and the cohort's table.
 
 
-def sums_of(samples):
-    return [f"work/sums/{sample.id}.json" for sample in samples]
-
-
-def fragments_of(samples):
-    return [f"work/fragments/{sample.id}.parquet" for sample in samples]
-
-
-def fragment_files(sample):
-    return [f"work/bam/{sample.id}.bam"] if sample.kind == "fastq" else sample.files
-
-
-def fragment_settings(wildcards):
-    sample = project.samples[wildcards.unit]
-    if sample.kind == "calls":
-        return {"name": sample.name, "code": library_digest("formats.pat")}
-    return {"name": sample.name, **caller_settings(sample), "code": library_digest("reads.fragments")}
-
-
 rule count_fragments:
     input:
         files=lambda wildcards: fragment_files(project.samples[wildcards.unit]),

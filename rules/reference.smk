@@ -3,8 +3,6 @@
 MARKER_FILES = project.named("bed", "exclude")
 MARKER_SETTINGS = config["markers"] | MARKER_FILES
 LABELS = [project.cell_types[sample.name] for sample in project.references]
-# A UXM atlas is kept as it came, and the methods read it as levels.
-ATLAS = "work/uxm_levels.tsv" if project.uxm_atlas else "results/atlas.tsv"
 # Arrays can be compared with each other without knowing where their probes lie.
 REGIONS = {"regions": "work/regions.bed"} if project.cohort[0].kind != "table" else {}
 

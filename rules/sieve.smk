@@ -1,9 +1,6 @@
 # One pass checks each lane's reads, and leaves the parts to align: chunks, or what passes the sieve.
 
 
-include: "reads.smk"
-
-
 rule split_lane:
     input:
         files=lane_of,

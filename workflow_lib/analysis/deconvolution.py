@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from workflow_lib.analysis.methods import METHODS, Estimate, Settings, group_members, type_names
+from workflow_lib.analysis.groups import group_members
+from workflow_lib.analysis.methods import METHODS, Estimate, Settings, type_names
 from workflow_lib.analysis.results import Results
 from workflow_lib.analysis.verdict import judge
 from workflow_lib.errors import InputError, suggest

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 
-from workflow_lib.errors import InputError, suggest
+from workflow_lib.errors import InputError
 from workflow_lib.estimators.resampling import Scheme
 from workflow_lib.tables import Atlas, Floats, MarkerTable
 
@@ -47,20 +47,6 @@ class Estimate:
 def type_names(atlas: Atlas, count: int) -> list[str]:
     """The atlas's cell types, then as many unknowns as make `count`."""
     return [*atlas.cell_types, *(f"unknown{n + 1}" for n in range(count - len(atlas.cell_types)))]
-
-
-def group_members(atlas: Atlas, cell_groups: Mapping[str, Sequence[str]]) -> Floats:
-    """(n_groups, n_types), 1 where a type belongs to a group."""
-    for group, members in cell_groups.items():
-        if group in atlas.cell_types:
-            raise InputError(f"The group '{group}' has the name of a cell type. Rename the group.")
-        for member in members:
-            if member not in atlas.cell_types:
-                raise InputError(
-                    f"The group '{group}' holds '{member}', which the atlas lacks. " + suggest(member, atlas.cell_types)
-                )
-    rows = [np.isin(atlas.cell_types, list(members)) for members in cell_groups.values()]
-    return np.array(rows, float).reshape(len(rows), len(atlas.cell_types))
 
 
 def _by_marker(table: MarkerTable, names: Sequence[str], values: Floats) -> pd.DataFrame:

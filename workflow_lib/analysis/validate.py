@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from workflow_lib.analysis.methods import group_members
+from workflow_lib.analysis.groups import group_members
 from workflow_lib.errors import InputError, suggest
 from workflow_lib.tables import Atlas, Floats
 

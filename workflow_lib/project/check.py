@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from workflow_lib.analysis.methods import group_members
+from workflow_lib.analysis.groups import group_members
 from workflow_lib.errors import InputError
 from workflow_lib.files import atomic
 from workflow_lib.formats.atlases import read_atlas
