@@ -1,3 +1,6 @@
+from workflow_lib.reads.versions import PACKAGES, PROGRAMS
+
+TOOL_ENVIRONMENTS = (PROGRAMS if PROTOCOL == "bismark" else PACKAGES) if FASTQ_SAMPLES else ()
 # Reads and alignments are summed on a node, in a job of their own; smaller files by the report's job.
 LARGE = [sample for sample in project.samples.values() if sample.kind in ("fastq", "alignment")]
 
@@ -20,10 +23,23 @@ rule checksum_reads:
         "../scripts/checksum_reads.py"
 
 
+rule record_versions:
+    output:
+        "work/versions/{environment}.json",
+    log:
+        "logs/record_versions/{environment}.log",
+    localrule: True
+    conda:
+        "../envs/{environment}.yaml"
+    script:
+        "../scripts/record_versions.py"
+
+
 rule write_report:
     input:
         results="work/results.pickle",
         checksums=[f"work/checksums/{sample.id}.json" for sample in LARGE],
+        versions=[f"work/versions/{environment}.json" for environment in TOOL_ENVIRONMENTS],
         multiqc=READ_REPORTS[:1],
     output:
         report="results/report.html",

@@ -16,12 +16,15 @@ with logs.capture(snakemake.log[0]):
     results = pickle.loads(Path(inputs.results).read_bytes())
     findings = analyse(results, pd.DataFrame(**params.sheet), StudySettings(**params.settings["statistics"]))
     write_findings(folder, findings)
-    known = {path: sha for file in inputs.checksums for path, sha in json.loads(Path(file).read_bytes()).items()}
+    known, tools = (
+        {key: value for file in files for key, value in json.loads(Path(file).read_bytes()).items()}
+        for files in (inputs.checksums, inputs.versions)
+    )
     used = {path: typed for path, typed in params.inputs.items() if Path(path).exists()}
     provenance = {
         "settings": params.settings,
         "inputs": {typed: known.get(path) or content_key(path) for path, typed in used.items()},
-        "versions": library_versions(),
+        "versions": library_versions() | tools,
         "multiqc": Path(inputs.multiqc).name if inputs.multiqc else None,
     }
     write_report(folder, results, findings, provenance)

@@ -10,6 +10,7 @@ import yaml
 
 from tests.workflow.projects import ROOT
 from workflow_lib.project.code import imported_by, module_path, with_imports
+from workflow_lib.reads.versions import PACKAGES, PROGRAMS
 
 DISTRIBUTIONS = packages_distributions()
 PINS = set(re.findall(r"^([\w-]+)==(\S+)", (ROOT / "requirements.txt").read_text(), re.M))
@@ -21,7 +22,8 @@ def scripts_and_environments():
             (script,) = re.findall(r'"\.\./(scripts/\S+)"', rule)
             environments = re.findall(r'"\.\./(envs/\S+)"', rule)
             assert environments and "log:" in rule, rule
-            yield from ((script, environment) for environment in environments)
+            names = [*PROGRAMS, *PACKAGES]
+            yield from sorted({(script, path.format(environment=name)) for path in environments for name in names})
 
 
 def third_party(path):

@@ -1,4 +1,6 @@
+import re
 import shutil
+from importlib.metadata import version
 
 import pytest
 
@@ -37,6 +39,10 @@ def test_intervals_hold_the_truth_although_windows_overlap(demo):
 def test_a_reference_on_another_build_loses_nothing(demo):
     qc = table(demo / "results/reference_qc.tsv").set_index("sample")
     assert qc.loc["placenta_b", "cpgs"] >= qc.loc["placenta_a", "cpgs"] - 3  # a CpG may straddle each break
+
+
+def test_the_report_names_the_aligners_version(demo):
+    assert re.search(rf"minibwa\D+{re.escape(version('minibwa'))}", (demo / "results/report.html").read_text())
 
 
 def test_check_describes_every_file(demo):
