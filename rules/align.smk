@@ -19,7 +19,7 @@ rule index_genome:
         disk_mb=grown(100, 10),
     params:
         protocol=PROTOCOL,
-        prebuilt=config.get("index"),
+        prebuilt=literal(config.get("index")),
     script:
         "../scripts/index_genome.py"
 
@@ -70,6 +70,7 @@ if PROTOCOL == "fast":
             disk_mb=grown(100, 3),
         params:
             settings=kit_settings("deduplicate"),
+            code=module_digest("reads.duplicates"),
         script:
             "../scripts/mark_duplicates.py"
 
@@ -95,6 +96,7 @@ else:
             disk_mb=grown_by_part(100, 10),
         params:
             settings=kit_settings("direction", "max_insert"),
+            code=module_digest("reads.bismark"),
         script:
             "../scripts/align_bismark.py"
 
@@ -118,6 +120,7 @@ else:
             disk_mb=grown(100, 4),
         params:
             settings=kit_settings("deduplicate"),
+            code=module_digest("reads.bismark"),
         script:
             "../scripts/deduplicate_bismark.py"
 
@@ -140,5 +143,6 @@ else:
         params:
             settings=kit_settings("mask_", "direction"),
             filters=config["calling"],
+            code=module_digest("reads.methyldackel"),
         script:
             "../scripts/methyldackel_extract.py"

@@ -9,7 +9,7 @@ from pathlib import Path
 sys.path.insert(0, str(workflow.current_basedir.join("..")))
 
 from workflow_lib.errors import InputError
-from workflow_lib.project.code import library_digest, module_digest
+from workflow_lib.project.code import library_digest, module_digest, script_digest
 from workflow_lib.project.config import CONFIG_FILE
 from workflow_lib.project.loading import load_project
 from workflow_lib.project.starter import DEMO_DATA

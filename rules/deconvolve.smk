@@ -16,7 +16,7 @@ rule estimate_proportions:
     params:
         settings=method_settings,
         labels=literal([project.cell_types[sample.name] for sample in FRAGMENT_REFERENCES]),
-        code=library_digest("analysis.methods", "analysis.emeth_inputs", "reference.matching"),
+        code=script_digest("estimate_proportions"),
     script:
         "../scripts/estimate_proportions.py"
 
@@ -38,6 +38,6 @@ rule collect_results:
     params:
         methods=config["methods"],
         cell_groups=literal(config["cell_groups"]),
-        code=library_digest("analysis.deconvolution"),
+        code=script_digest("collect_results"),
     script:
         "../scripts/collect_results.py"

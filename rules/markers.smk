@@ -37,7 +37,7 @@ rule sum_markers:
         "../envs/python.yaml"
     params:
         name=lambda wildcards: project.samples[wildcards.unit].name,
-        code=library_digest("reference.sums", "reference.partial"),
+        code=script_digest("sum_markers"),
     script:
         "../scripts/sum_markers.py"
 
@@ -60,7 +60,7 @@ if project.cohort[0].kind == "table":
             runtime=grown(15),
         params:
             samples=literal([(sample.files[0], sample.name) for sample in project.cohort]),
-            code=library_digest("reference.cohort", "formats.manifest"),
+            code=script_digest("gather_tables"),
         script:
             "../scripts/gather_tables.py"
 
@@ -81,6 +81,6 @@ else:
             "../envs/python.yaml"
         params:
             names=literal([sample.name for sample in project.cohort]),
-            code=library_digest("reference.cohort"),
+            code=script_digest("gather_counts"),
         script:
             "../scripts/gather_counts.py"

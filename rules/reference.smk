@@ -23,7 +23,7 @@ if project.uxm_atlas:
         conda:
             "../envs/python.yaml"
         params:
-            code=library_digest("formats.uxm_atlas", "formats.atlases"),
+            code=script_digest("import_uxm_atlas"),
         script:
             "../scripts/import_uxm_atlas.py"
 
@@ -42,7 +42,8 @@ elif "atlas" in project.files:
         conda:
             "../envs/python.yaml"
         params:
-            code=library_digest("formats.atlases", "formats.manifest", "reference.matching"),
+            build=literal(config["build"]),
+            code=script_digest("import_atlas"),
         script:
             "../scripts/import_atlas.py"
 
@@ -67,7 +68,7 @@ elif project.references[0].kind == "table":
             settings=literal(MARKER_SETTINGS),
             references=literal([(s.files[0], s.name, label) for s, label in zip(project.references, LABELS)]),
             build=literal(config["build"]),
-            code=library_digest("reference.selection", "reference.cohort", "formats.atlases"),
+            code=script_digest("select_from_tables"),
         script:
             "../scripts/select_from_tables.py"
 
@@ -90,7 +91,7 @@ else:
         params:
             settings=literal(MARKER_SETTINGS),
             labels=literal(LABELS),
-            code=library_digest("reference.selection"),
+            code=script_digest("select_markers"),
         script:
             "../scripts/select_markers.py"
 
@@ -110,6 +111,6 @@ else:
             names=literal([sample.name for sample in project.references]),
             labels=literal(LABELS),
             build=literal(config["build"]),
-            code=library_digest("reference.cohort", "formats.atlases"),
+            code=script_digest("assemble_atlas"),
         script:
             "../scripts/assemble_atlas.py"

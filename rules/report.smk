@@ -56,6 +56,6 @@ rule write_report:
         sheet=literal(project.sheet.to_dict("split")),
         settings=literal(config),
         inputs=literal(project.sources.typed),
-        code=library_digest("report.page", "analysis.statistics"),
+        code=script_digest("write_report"),
     script:
         "../scripts/write_report.py"

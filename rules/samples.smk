@@ -39,10 +39,11 @@ def call_settings(wildcards):
     sample = BY_FILE_STEM[wildcards.sample]
     lanes, aligned = called_from(sample)
     settings = {"name": sample.name, "build": config["build"], "lanes": lanes}
+    partial = ["reference.partial"] if sample.scope == "markers" else []
     if aligned:
-        return settings | caller_settings(sample) | {"code": library_digest("reads.caller")}
+        return settings | caller_settings(sample) | {"code": library_digest("reads.caller", *partial)}
     declared = sample.format if sample.kind == "calls" else None
-    return settings | {"format": declared, "code": library_digest("formats.lanes")}
+    return settings | {"format": declared, "code": library_digest("formats.lanes", *partial)}
 
 
 def sums_of(samples):

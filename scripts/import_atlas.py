@@ -7,7 +7,7 @@ from workflow_lib.formats.manifest import read_manifest
 from workflow_lib.reference.matching import drop_repeats, marker_regions
 
 with logs.capture(snakemake.log[0]):
-    atlas = read_atlas(snakemake.input.atlas)
+    atlas = read_atlas(snakemake.input.atlas, build=snakemake.params.build)
     atlas = replace(atlas, replicates=drop_repeats(atlas.replicates, "atlas"))
     manifest = read_manifest(snakemake.input.manifest) if snakemake.input.get("manifest") else None
     markers = atlas.replicates.markers

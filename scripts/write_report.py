@@ -25,6 +25,6 @@ with logs.capture(snakemake.log[0]):
         "settings": params.settings,
         "inputs": {typed: known.get(path) or content_key(path) for path, typed in used.items()},
         "versions": library_versions() | tools,
-        "multiqc": Path(inputs.multiqc).name if inputs.multiqc else None,
+        "multiqc": Path(inputs.multiqc[0]).name if inputs.multiqc else None,
     }
     write_report(folder, results, findings, provenance)

@@ -82,6 +82,12 @@ def test_groups_have_their_own_intervals(mixture, method):
     assert (group.lower, group.upper) == pytest.approx((1 - rest.upper, 1 - rest.lower), abs=2e-3)
 
 
+def test_absent_rows_count_against_the_verdict_as_empty_ones_do(mixture):
+    samples, reference = mixture
+    for few in (samples[:20], samples[:20].reindex(samples.index)):
+        assert deconvolve(few, reference).qc["reasons"].item() == "only 20 of 200 markers are covered"
+
+
 def test_bad_calls_say_what_to_do(mixture):
     samples, reference = mixture
     with pytest.raises(InputError, match="divide by 100"):

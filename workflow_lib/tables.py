@@ -59,6 +59,7 @@ class Atlas:
     replicates: MarkerTable
     labels: tuple[str, ...]  # each replicate's cell type
     build: str | None = None
+    unmatched: int = 0  # markers that were dropped because the samples' table lacks them
 
     @cached_property
     def cell_types(self) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from tests.caller.alignments import SEQUENCES, call, library, make_genome, recor
 from workflow_lib.errors import InputError
 from workflow_lib.reads.bam import sample
 from workflow_lib.reads.inspection import inspect_alignments, is_alignment
-from workflow_lib.reads.kits import KITS
+from workflow_lib.reads.kits import KITS, Kit
 
 BWA = "@PG\tID:bwa\tPN:bwa\tCL:bwa mem genome.fa a.fq b.fq\n"
 
@@ -91,6 +91,16 @@ def test_direction_against_the_kit(tmp_path, genome, original, direction):
     found = inspect_alignments(write(tmp_path / "a.bam", library(original=original)[0]), genome, KITS["standard"])
     assert found.direction == direction
     assert [f"is {direction}, but the kit" in text for text in found.warnings] == [True] * (original != 1)
+
+
+def test_bismarks_single_pbat_reads_are_masked_at_their_true_start(tmp_path):
+    sequences = {"chr1": "CGTTTTCG"}
+    genome, kit = make_genome(tmp_path, sequences), Kit(mask_r1=2, direction="pbat")
+    header = "@PG\tID:Bismark\tCL:bismark --pbat reads.fq\n"
+    # Complementary to the top strand, so sequenced from the right, although flagged as forward.
+    bam = write(tmp_path / "a.bam", [record("r", 0, "chr1", 0, "CGTTTTCG", "XG:Z:CT")], sequences, header)
+    assert inspect_alignments(bam, genome, kit).direction == "pbat"
+    assert call(bam, genome, kit) == {("chr1", 0): (1, 1)}
 
 
 def test_files_with_nothing_to_call(tmp_path, genome):

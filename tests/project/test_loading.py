@@ -54,6 +54,7 @@ def test_every_problem_is_listed_at_once(load):
         ("sample,file,kit\na,r1.fq,pbat\n", {"protocol": "fast", "genome": "genome.fa"}, "bismark"),
         ("sample,file,build\na,a.cov,mm9\n", {"genome": "genome.fa"}, "chains: {mm9"),
         ("sample,file,purity\na,a.cov,40\n", {"methods": "emeth"}, "not a percentage"),
+        ("sample,file\na,a.cov\n", {"markers": {"method": "blocks", "bed": "a.cov"}}, "both `method: bed`"),
         ("sample,file\na,a.cov\n", {"unknowns": 1}, "too many for celfie"),
         ("sample,file\na,a.cov\n", {"unknowns": "two"}, "Give auto, or a whole number"),
         ("sample,file\na,a.cov\n", {"methods": "fragment"}, "needs fragments"),
@@ -75,6 +76,10 @@ def test_an_input_is_never_a_file_that_the_workflow_overwrites(load):
     for atlas in ("results/atlas.tsv", "link.tsv"):
         with pytest.raises(InputError, match="Copy it elsewhere"):
             load(atlas=atlas)
+
+
+def test_covariates_are_no_misspellings(load):
+    assert list(load("sample,file,parity,group2\na,a.cov,1,x\n").sheet) == ["sample", "parity", "group2"]
 
 
 def test_lanes_kits_and_synonyms(load):

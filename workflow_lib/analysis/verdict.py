@@ -58,7 +58,7 @@ def judge(samples: MarkerTable, atlas: Atlas, notes: Mapping[str, Mapping[str, A
         seen = np.isfinite(levels) & (depth > 0)
         covered, note = int(seen.sum()), (notes or {}).get(name, {})
         median_depth = float(np.median(depth[seen])) if covered and samples.depth is not None else np.nan
-        findings = list(_coverage(covered, len(levels), len(reference), median_depth))
+        findings = list(_coverage(covered, len(levels) + atlas.unmatched, len(reference), median_depth))
         fit = np.nan
         if covered > len(reference):
             fit, misfit = measure_fit(levels[seen], depth[seen], reference[:, seen])

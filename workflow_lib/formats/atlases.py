@@ -10,6 +10,7 @@ import numpy as np
 
 from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath
+from workflow_lib.formats.contigs import build_key
 from workflow_lib.formats.delimited import Table
 from workflow_lib.formats.marker_tables import parse_marker_table, write_marker_table
 from workflow_lib.formats.spreadsheet import listing
@@ -22,8 +23,8 @@ VERSION_KEY = "cytosift atlas format"
 REPLICATE_MARK = "|"
 
 
-def read_atlas(path: StrPath, cell_types: Mapping[str, str] | None = None) -> Atlas:
-    """`cell_types` gives each replicate's type, by the name of its column."""
+def read_atlas(path: StrPath, cell_types: Mapping[str, str] | None = None, *, build: str | None = None) -> Atlas:
+    """`cell_types` gives each replicate's type, by the name of its column. An atlas not on `build` is refused."""
     table = Table(path)
     version = _comment(table, VERSION_KEY)
     if version is not None and not (version.isdecimal() and int(version) <= FORMAT_VERSION):
@@ -42,6 +43,8 @@ def read_atlas(path: StrPath, cell_types: Mapping[str, str] | None = None) -> At
     if unlabelled := [column for column, label in zip(columns, labels, strict=True) if not label]:
         raise InputError(f"{path}: {listing(unlabelled)} has an empty cell type. Give it one.")
     atlas = Atlas(replace(replicates, names=tuple(names)), tuple(labels), _comment(table, "build"))
+    if build and atlas.build and build_key(atlas.build) != build_key(build) and "probe" not in replicates.markers:
+        raise InputError(f"{path} is on {atlas.build}, but `build` is {build}. Use the atlas's build and its genome.")
     measured = set(atlas.type_index[~np.isnan(replicates.levels).all(axis=1)])
     if empty := [name for index, name in enumerate(atlas.cell_types) if index not in measured]:
         raise InputError(f"{path}: cell type {listing(empty)} has no data at any marker. Fill it in or remove it.")

@@ -1,4 +1,4 @@
-"""Contig names under either convention."""
+"""Names of contigs and builds, under either convention."""
 
 from collections.abc import Iterable
 
@@ -7,6 +7,11 @@ def contig_key(name: str) -> str:
     """What `chr1` and `1`, or `chrM` and `MT`, have in common."""
     key = name.lower().removeprefix("chr")
     return "m" if key == "mt" else key
+
+
+def build_key(build: str) -> str:
+    """What `GRCh38` and `hg38` have in common."""
+    return {"grch38": "hg38", "grch37": "hg19"}.get(build.lower(), build.lower())
 
 
 def natural_order(name: str) -> tuple[int, int, str]:

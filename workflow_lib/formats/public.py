@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from workflow_lib.errors import InputError
+from workflow_lib.formats.contigs import build_key
 from workflow_lib.formats.downloads import fetch
 
 log = logging.getLogger(__name__)
@@ -113,11 +114,6 @@ CHAINS = {
     ),
     ("hg38", "hg19"): Download(f"{_UCSC}/hg38/liftOver/hg38ToHg19.over.chain.gz"),
 }
-
-
-def build_key(build: str) -> str:
-    """What `GRCh38` and `hg38` have in common."""
-    return {"grch38": "hg38", "grch37": "hg19"}.get(build.lower(), build.lower())
 
 
 def fetch_atlas(name: str, build: str | None = None) -> Path:

@@ -12,8 +12,8 @@ from workflow_lib.errors import InputError
 from workflow_lib.files import atomic
 from workflow_lib.formats.atlases import read_atlas
 from workflow_lib.formats.calls import inspect_call_file
+from workflow_lib.formats.contigs import build_key
 from workflow_lib.formats.genome import Genome, open_genome
-from workflow_lib.formats.public import build_key
 from workflow_lib.formats.spreadsheet import listing
 from workflow_lib.formats.uxm_atlas import read_uxm_atlas
 from workflow_lib.project.model import Project
@@ -81,14 +81,12 @@ def _check_atlas(project: Project, genome: Genome | None) -> None:
     if project.uxm_atlas:
         read_uxm_atlas(path, genome)
         return
-    atlas = read_atlas(path)
+    atlas = read_atlas(path, build=build)
     group_members(atlas, project.config["cell_groups"])
     markers = atlas.replicates.markers
     if "probe" in markers:
         if "manifest" not in project.files and any(sample.kind != "table" for sample in project.cohort):
             raise InputError(f"{path} is keyed by array probes. Give their positions on {build} as `manifest`.")
-    elif atlas.build and build_key(atlas.build) != build_key(build):
-        raise InputError(f"{path} is on {atlas.build}, but `build` is {build}. Use the atlas's build and its genome.")
     elif genome:
         lengths = markers["chrom"].map(
             {c: genome.lengths.get(genome.resolve(c) or "", 0) for c in set(markers["chrom"])}
@@ -121,7 +119,7 @@ def _sample_problems(project: Project, genome: Genome | None, say: Callable[[str
                 continue
             else:
                 try:
-                    found = _describe(sample, lane, genome, project.chains.get(sample.build))
+                    found = _describe(sample, lane, genome, project)
                     passed.append(identity)
                 except InputError as error:
                     problems.append(f"sample '{sample.name}': {error}")
@@ -141,14 +139,15 @@ def _identity(sample: Sample, paths: list[str]) -> str:
     return hashlib.sha256(repr((sample, stats)).encode()).hexdigest()[:16]
 
 
-def _describe(sample: Sample, lane: Lane, genome: Genome | None, chain: str | None) -> str:
+def _describe(sample: Sample, lane: Lane, genome: Genome | None, project: Project) -> str:
     if sample.kind == "fastq":
         reads = inspect_fastq(lane.file, lane.file2, sample.kit)
         layout = "paired" if reads.paired else "single-end"
         return f"FASTQ, {layout}, {reads.read_length} bases, {reads.direction or 'direction not evident'}"
     if sample.kind == "alignment":
         assert genome
-        found = inspect_alignments(lane.file, genome, sample.kit)
+        found = inspect_alignments(lane.file, genome, sample.kit, project.config["calling"]["min_mapq"])
         return ", ".join(filter(None, (found.format, found.chemistry, found.direction, *found.warnings)))
+    chain = project.chains.get(sample.build)
     calls = inspect_call_file(lane.file, lane.file2, genome=genome, format=sample.format, chain=chain)
     return f"{calls.format}, {calls.base}-based, contigs {listing(calls.contigs, 3)}"

@@ -5,7 +5,7 @@ import re
 from functools import cache
 from pathlib import Path
 
-from workflow_lib.project.home import PACKAGE
+from workflow_lib.project.home import PACKAGE, WORKFLOW
 
 # These cannot change a result.
 _PLUMBING = {"errors", "files", "logs"}
@@ -46,3 +46,8 @@ def module_digest(*modules: str) -> str:
 def library_digest(*modules: str) -> str:
     """Changes with these modules' code, and with that of all they import."""
     return module_digest(*sorted(with_imports(*modules) - _PLUMBING))
+
+
+def script_digest(script: str) -> str:
+    """Changes with all the library code that a script of the workflow imports."""
+    return library_digest(*sorted(imported_by(WORKFLOW / "scripts" / f"{script}.py")))

@@ -38,6 +38,8 @@ def complete_config(given: Mapping[str, Any]) -> tuple[Config, list[str]]:
     for error in errors:
         if error.path:
             config.pop(error.path[0], None)
+    if "bed" in config.get("markers", {}):
+        config["markers"].setdefault("method", "bed")
     return _with_defaults(config, schema), problems
 
 

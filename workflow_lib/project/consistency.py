@@ -24,8 +24,8 @@ def _reference_conflicts(project: Project) -> Iterator[str]:
         yield f"{config['references']} has only one cell type. Add references of at least one more."
     if len({name.lower() for name in cell_types}) < len(cell_types):
         yield f"{config['references']} spells a cell type in two ways: {listing(sorted(cell_types), 50)}. Choose one."
-    if config["markers"]["method"] == "bed" and "bed" not in config["markers"]:
-        yield "config: 'markers.method' is bed. Name the file as 'markers.bed'."
+    if (config["markers"]["method"] == "bed") != ("bed" in config["markers"]):
+        yield "config: your own markers need both `method: bed` and `bed: FILE` under 'markers'; others take neither."
     if "atlas" in config and (idle := {"bed", "exclude", "sex_chromosomes"} & config["markers"].keys()):
         yield f"config: a finished atlas's markers are used as given. Remove {listing(sorted(idle))} from 'markers'."
     for group, members in config["cell_groups"].items() if cell_types else ():

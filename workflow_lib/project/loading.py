@@ -11,8 +11,9 @@ import pandas as pd
 
 from workflow_lib.analysis.emeth_inputs import NAMED_WEIGHTS
 from workflow_lib.errors import InputError, raise_problems, suggest
+from workflow_lib.formats.contigs import build_key
 from workflow_lib.formats.marker_tables import is_marker_table, read_marker_table
-from workflow_lib.formats.public import ATLASES, CHAINS, GENOMES, MANIFESTS, build_key
+from workflow_lib.formats.public import ATLASES, CHAINS, GENOMES, MANIFESTS
 from workflow_lib.formats.uxm_atlas import is_uxm_atlas
 from workflow_lib.project.config import Config, complete_config
 from workflow_lib.project.consistency import conflicts

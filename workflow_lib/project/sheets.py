@@ -10,7 +10,7 @@ from typing import Literal
 import pandas as pd
 
 from workflow_lib.errors import InputError, suggest
-from workflow_lib.formats.public import build_key
+from workflow_lib.formats.contigs import build_key
 from workflow_lib.formats.sample_tables import read_sheet
 from workflow_lib.project.config import Config
 from workflow_lib.project.kinds import Kind, file_kind
@@ -109,8 +109,8 @@ def _check_header(path: str, rows: pd.DataFrame, required: tuple[str, ...]) -> N
         if column not in rows:
             raise InputError(f"{path} has no '{column}' column, only {', '.join(rows.columns)}. Add or rename one.")
     # Any other column is a covariate, so a misspelt one would silently change the analysis.
-    absent = [column for column in (*FILE_COLUMNS[1:], "purity", "group") if column not in rows]
-    for column in rows.columns.difference([*required, *FILE_COLUMNS]):
+    absent = [column for column in (*FILE_COLUMNS[1:], "purity") if column not in rows]
+    for column in rows.columns.difference([*required, *FILE_COLUMNS, "parity"]):
         for meant in get_close_matches(column, absent, n=1, cutoff=0.8):
             raise InputError(f"{path}: the column '{column}' looks like a misspelling of '{meant}'. Rename it.")
 

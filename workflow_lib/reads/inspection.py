@@ -32,7 +32,7 @@ class Alignments:
     chemistry: str  # "bisulfite", "inverted" or "modification tags"
     direction: str | None  # as in Kit; None if the file does not show it
     strand_from_bases: bool  # the tags or flags cannot be trusted
-    mates_swapped: bool
+    turned: bool  # mates are flagged as each other, and single reads as facing the other way
     warnings: tuple[str, ...]
 
     @property
@@ -44,9 +44,9 @@ def is_alignment(path: StrPath) -> bool:
     return alignment_format(path) is not None
 
 
-def inspect_alignments(path: StrPath, genome: Genome, kit: Kit) -> Alignments:
+def inspect_alignments(path: StrPath, genome: Genome, kit: Kit, min_mapq: int = 10) -> Alignments:
     """Raise InputError for a file that would give wrong calls or none. What calling can put right is a warning."""
-    alignments, removed = survey(path, genome, kit, min_mapq=10)
+    alignments, removed = survey(path, genome, kit, min_mapq)
     if removed is not None:
         raise nothing_usable(path, removed)
     return alignments
@@ -88,11 +88,11 @@ def survey(path: StrPath, genome: Genome, kit: Kit, min_mapq: int) -> tuple[Alig
             "Give the FASTQ files instead, or alignments from a bisulfite aligner."
         )
 
-    # Bismark gives pairs from the complementary strands the flags of original ones, so only its command line tells.
+    # Bismark gives reads from the complementary strands the flags of original ones, so only its command line tells.
     command = " ".join(p.get("CL", "") for p in source.programs if p.get("ID", "").lower().startswith("bismark"))
-    swapped = sample.paired and "--pbat" in command
+    swapped = "--pbat" in command
     direction = None
-    if sample.paired and re.search(r"--pbat|--non_dir", command):
+    if re.search(r"--pbat|--non_dir", command):
         direction = "pbat" if swapped else "non_directional"
     elif sample.oriented >= 20:
         share = sample.directional / sample.oriented

@@ -51,7 +51,11 @@ def match_markers(
     log.log(level, "The samples have %d of the atlas's %d markers.", shared, len(reference.markers))
     return (
         _pool(samples, links.markers, links.sample_rows, links.sample_markers),
-        replace(atlas, replicates=_pool(reference, links.markers, links.atlas_rows, links.atlas_markers)),
+        replace(
+            atlas,
+            replicates=_pool(reference, links.markers, links.atlas_rows, links.atlas_markers),
+            unmatched=len(reference.markers) - len(np.unique(links.atlas_rows)),
+        ),
     )
 
 

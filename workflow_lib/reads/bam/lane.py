@@ -200,8 +200,8 @@ def _orient(data: Bytes, window: Window, alignments: inspection.Alignments, kit:
         flagged = strands.by_flags(reads)
         strand = strands.by_tags(reads, BOTTOM - flagged if kit.inverted and kit.direction == "pbat" else flagged)
     reads["strand"] = strand
-    if alignments.mates_swapped:
-        reads["flag"] ^= READ2 * (reads["flag"] & PAIRED)
+    if alignments.turned:
+        reads["flag"] ^= np.where(reads["flag"] & PAIRED, READ2, REVERSE)
     lost = strand == AMBIGUOUS
     removed[cause] += int(lost.sum())
     return reads.compress(~lost) if lost.any() else reads
