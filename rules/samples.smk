@@ -43,7 +43,7 @@ def call_settings(wildcards):
     if aligned:
         return settings | caller_settings(sample) | {"code": library_digest("reads.caller", *partial)}
     declared = sample.format if sample.kind == "calls" else None
-    return settings | {"format": declared, "code": library_digest("formats.lanes", *partial)}
+    return settings | {"format": declared, "own_build": sample.build, "code": library_digest("formats.lanes", *partial)}
 
 
 def sums_of(samples):

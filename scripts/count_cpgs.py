@@ -26,7 +26,7 @@ with logs.capture(snakemake.log[0], settings["name"]):
         from workflow_lib.formats.lanes import read_call_lanes
 
         options = {"genome": genome, "format": settings["format"], "chain": inputs.get("chain")}
-        blocks = read_call_lanes(settings["lanes"], notes=notes, **options)
+        blocks = read_call_lanes(settings["lanes"], build=settings["own_build"], notes=notes, **options)
 
     # What the earlier steps measured saw every read, so it overrides what the last step makes of the survivors.
     final = json.loads(Path(inputs.notes).read_bytes()) if inputs.get("notes") else {}

@@ -10,6 +10,8 @@ import pytest
 from tests.workflow.projects import ROOT, table, write_calls_cohort
 from workflow_lib.api import InputError, deconvolve
 from workflow_lib.cli.main import main
+from workflow_lib.formats.calls import inspect_call_file
+from workflow_lib.formats.cpgs import CpGCounts, write_calls
 from workflow_lib.formats.marker_tables import read_joined, write_marker_table
 
 TABLE_METHODS = ["adaptive", "celfie", "emeth", "nnls", "ls", "projection", "rls", "svr", "qp"]
@@ -98,6 +100,31 @@ def test_bad_calls_say_what_to_do(mixture):
         deconvolve(samples.assign(empty=np.nan), reference)
     with pytest.raises(InputError, match="Only the method emeth"):
         deconvolve(samples, reference, purity=[0.5])
+
+
+def test_slips_in_names_are_refused(mixture, capsys):
+    samples, reference = mixture
+    with pytest.raises(InputError, match="'Liver' is also spelled 'liver'"):
+        deconvolve(samples, reference, cell_types={"a": "Liver", "b": "liver", "c": "blood"})
+    samples.to_csv("samples.csv", index_label="probe")
+    reference.to_csv("reference.csv", index_label="probe")
+    Path("sheet.csv").write_text("sample,group\nS,case\n")
+    assert command("--samples", "samples.csv", "--reference", "reference.csv", "--sheet", "sheet.csv") == 1
+    assert "The sheet has 'S', but the sample is named 's'" in capsys.readouterr().err
+
+
+def test_types_without_markers_lower_the_verdict(mixture):
+    _, reference = mixture
+    qc = deconvolve(reference[["a"]], reference.assign(twin=reference["a"])).qc
+    assert qc["verdict"].item() == "warn" and "a, twin" in qc["reasons"].item()
+
+
+def test_stored_calls_keep_their_build():
+    one = np.ones(1, int)
+    write_calls("calls.parquet", [CpGCounts("chr1", one, one, one)], {"build": "hg19"})
+    assert inspect_call_file("calls.parquet", genome=None, build="GRCh37").format == "parquet"
+    with pytest.raises(InputError, match="called on hg19, not hg38"):
+        inspect_call_file("calls.parquet", genome=None, build="hg38")
 
 
 def test_results_never_overwrite_an_input_or_outlive_their_run(mixture, capsys):

@@ -1,12 +1,14 @@
 """Methylation at markers: the tables that every estimator, and the report, work on."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+
+from workflow_lib.errors import raise_problems
 
 Floats = NDArray[np.float64]
 REGION = ["chrom", "start", "end"]
@@ -61,6 +63,9 @@ class Atlas:
     build: str | None = None
     unmatched: int = 0  # markers that were dropped because the samples' table lacks them
 
+    def __post_init__(self) -> None:
+        raise_problems(spelling_clashes(self.labels))
+
     @cached_property
     def cell_types(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(self.labels))
@@ -83,3 +88,13 @@ class Atlas:
 
     def take_markers(self, index: ArrayLike) -> "Atlas":
         return Atlas(self.replicates.take_markers(index), self.labels, self.build)
+
+
+def spelling_clashes(labels: Iterable[str]) -> list[str]:
+    """A type that is spelled in two ways would become two types, which share its signal."""
+    first: dict[str, str] = {}
+    return [
+        f"The cell type '{other}' is also spelled '{label}'. Choose one spelling."
+        for label in dict.fromkeys(labels)
+        if (other := first.setdefault(str(label).casefold(), label)) != label
+    ]

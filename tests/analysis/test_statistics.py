@@ -179,7 +179,7 @@ def test_a_cohort_that_failed_altogether_has_explanations_only():
 
 
 def test_a_sheet_of_other_samples_is_pointed_out():
-    sheet = d[["group"]].assign(sample=d["sample"].str.upper(), concentration="")
+    sheet = d[["group"]].assign(sample="other " + d["sample"], concentration="")
     assert "no row for 's01'" in analyse(results_of(d), sheet, StudySettings()).not_tested["reason"][0]
 
 

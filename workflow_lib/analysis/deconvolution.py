@@ -59,7 +59,8 @@ def collect(
     notes: Mapping[str, Mapping[str, Any]] | None = None,
 ) -> Results:
     """One set of tables from the methods' estimates, the headline's first."""
-    qc = judge(samples, atlas, notes or {})
+    _, lower, upper = next(iter(estimates.values())).values[..., : len(atlas.cell_types)]
+    qc = judge(samples, atlas, notes or {}, widths=upper - lower)
     for name, reasons in qc.loc[qc["verdict"] == "fail", ["sample", "reasons"]].to_numpy():
         log.warning("Do not use the proportions of sample '%s': %s.", name, reasons)
 

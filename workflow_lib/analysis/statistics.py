@@ -1,6 +1,8 @@
 """From proportions and a sample sheet to findings."""
 
-from collections.abc import Iterator
+import logging
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,10 +11,13 @@ import pandas as pd
 from workflow_lib.analysis import comparisons, survival, unknowns
 from workflow_lib.analysis.results import FINDINGS, Results
 from workflow_lib.analysis.study import Study, StudySettings, check_study, read_study
+from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath
 from workflow_lib.formats.spreadsheet import listing, write_table
 
 __all__ = ["Findings", "StudySettings", "analyse", "check_study", "write_findings"]
+
+log = logging.getLogger(__name__)
 
 GENOMES_PER_NG = 1000 / 3.3  # a haploid human genome weighs 3.3 pg
 SIGNIFICANT = 0.05
@@ -40,6 +45,7 @@ def analyse(results: Results, sheet: pd.DataFrame | None, settings: StudySetting
     if sheet is None:
         sheet = pd.DataFrame({"sample": list(results.samples.names)})
     study = read_study(sheet, settings)
+    _refuse_misspelt_samples(study, results.samples.names)
     columns = study.columns
     estimates = pd.concat([results.proportions, results.grouped], ignore_index=True)
     usable = results.qc["sample"][results.qc["verdict"] != "fail"]
@@ -90,6 +96,20 @@ def by_sample(estimates: pd.DataFrame, values: str) -> pd.DataFrame:
     order = pd.MultiIndex.from_frame(estimates[["method", "cell_type"]].drop_duplicates())
     table = estimates.pivot(index="sample", columns=["method", "cell_type"], values=values)
     return table.reindex(index=estimates["sample"].unique(), columns=order).astype(float)
+
+
+def _refuse_misspelt_samples(study: Study, names: Sequence[str]) -> None:
+    def key(name: str) -> str:
+        return re.sub(r"[\W_]", "", name.casefold()).lstrip("0")
+
+    unlisted = {key(name): name for name in names if name not in study.table.index}
+    for typed in study.table.index.difference(names):
+        if key(typed) in unlisted:
+            raise InputError(
+                f"The sheet has '{typed}', but the sample is named '{unlisted[key(typed)]}'. Use one name."
+            )
+    if unlisted:
+        log.warning("The sheet has no row for %s, so no test includes them.", listing(unlisted.values()))
 
 
 def _idle_columns(study: Study) -> Iterator[tuple[str, str]]:

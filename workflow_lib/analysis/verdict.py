@@ -14,6 +14,7 @@ from workflow_lib.tables import Atlas, Floats, MarkerTable
 
 OK, WARN, FAIL = VERDICTS = ("ok", "warn", "fail")
 FIT_WARN, FIT_FAIL = 0.8, 0.5
+VAGUE = 0.8
 CLOSE_FIT = 0.03  # a misfit in level that is too small to matter, however flat the sample
 MARKERS_PER_TYPE, COVERED_SHARE, MIN_DEPTH = 3, 0.5, 5
 GENOME_WIDE = {"mapping_rate": "mapping", "duplication_rate": "duplication"}
@@ -42,10 +43,15 @@ LIMITS = {
 }
 
 
-def judge(samples: MarkerTable, atlas: Atlas, notes: Mapping[str, Mapping[str, Any]] | None = None) -> pd.DataFrame:
+def judge(
+    samples: MarkerTable,
+    atlas: Atlas,
+    notes: Mapping[str, Mapping[str, Any]] | None = None,
+    widths: Floats | None = None,
+) -> pd.DataFrame:
     """A row per sample: sample, verdict, reasons, markers_covered, depth, fit, then the numbers in its notes.
 
-    `samples` and `atlas` are on the same markers.
+    `samples` and `atlas` are on the same markers. `widths` are those of the intervals, (n_samples, n_types).
     """
     known = np.isfinite(atlas.pooled.levels)
     usable = known.any(axis=0)
@@ -63,6 +69,8 @@ def judge(samples: MarkerTable, atlas: Atlas, notes: Mapping[str, Mapping[str, A
         if covered > len(reference):
             fit, misfit = measure_fit(levels[seen], depth[seen], reference[:, seen])
             findings += _fit(fit, misfit)
+        if widths is not None and (vague := np.array(atlas.cell_types)[widths[row] > VAGUE]).size:
+            findings.append((WARN, f"the markers hardly determine {', '.join(vague[:5])}: see the intervals"))
         figures = {key: value for key, value in note.items() if isinstance(value, Real) and not isinstance(value, bool)}
         findings += _reads(figures, note.get("scope"))
         findings.sort(key=lambda finding: -VERDICTS.index(finding[0]))

@@ -56,12 +56,13 @@ def run(args: argparse.Namespace) -> None:
 
 def _of_project() -> tuple[str, str, dict[str, list[str]]]:
     """The atlas, the build and the groups of the project in the current directory."""
-    from workflow_lib.project.config import CONFIG_FILE, complete_config, read_config
+    from workflow_lib.project.config import CONFIG_FILE, complete_config, read_config, use_cache
 
     if not Path(CONFIG_FILE).is_file():
         raise InputError(f"There is no {CONFIG_FILE} here. Give --reference, or run this in a project's directory.")
     config, problems = complete_config(read_config(CONFIG_FILE))
     raise_problems(problems)
+    use_cache(config)
     if "atlas" not in config and not Path(PROJECT_ATLAS).is_file():
         raise InputError(f"This project's atlas is not built yet. Build it with `cytosift run {PROJECT_ATLAS}`.")
     return config.get("atlas", PROJECT_ATLAS), config["build"], config["cell_groups"]
@@ -75,7 +76,7 @@ def _read(reference: str, build: str | None, cell_types: str | None) -> "Atlas":
     from workflow_lib.formats.sample_tables import read_cell_types
     from workflow_lib.formats.uxm_atlas import is_uxm_atlas, read_uxm_atlas
 
-    path = Path(reference)
+    path = Path(reference).expanduser()
     if reference in ATLASES and not path.is_file():
         path = fetch_atlas(reference, build)
     elif is_remote(reference):

@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath
 from workflow_lib.formats.chain import Chain
+from workflow_lib.formats.contigs import build_key
 from workflow_lib.formats.cpgs import CpGCounts
 from workflow_lib.formats.genome import Genome
 from workflow_lib.formats.liftover import lift
@@ -34,10 +36,12 @@ def inspect_call_file(
     genome: Genome | None,
     format: str | None = None,
     chain: StrPath | None = None,
+    build: str | None = None,
 ) -> CallFile:
     """Judge a file by its first rows, and raise what reading them would."""
     loaded = Chain(chain) if chain else None
     trial = recognise(path, path2, _sites(genome, loaded, format), format)
+    _check_build(path, trial.reading, genome, build)
     if not trial.whole:
         verify_if_small(path)
     if loaded and not genome:
@@ -53,6 +57,7 @@ def read_call_file(
     format: str | None = None,
     notes: dict[str, Any],
     chain: StrPath | None = None,
+    build: str | None = None,
 ) -> Iterator[CpGCounts]:
     """Yield a chromosome at a time, under the genome's names. `notes` is complete after the last.
 
@@ -62,11 +67,19 @@ def read_call_file(
     loaded = Chain(chain) if chain else None
     sites = _sites(genome, loaded, format)
     reading = recognise(path, path2, sites, format).reading
+    _check_build(path, reading, genome, build)
     log.info("%s: reading as %s", path, reading.format)
     notes["format"] = reading.format
     notes.update({key: value for key, value in reading.notes.items() if not (loaded and key == "build")})
     blocks = _read(path, reading, sites, notes)
     return lift(blocks, loaded, genome, notes, source=str(path)) if loaded else blocks
+
+
+def _check_build(path: StrPath, reading: Reading, genome: Genome | None, build: str | None) -> None:
+    """A genome's CpGs are the better judge. Without one, stored calls still have their label."""
+    stored = reading.notes.get("build")
+    if not genome and stored and build and build_key(stored) != build_key(build):
+        raise InputError(f"{path} was called on {stored}, not {build}. Give that as its `build`, or as the project's.")
 
 
 def _sites(genome: Genome | None, chain: Chain | None, format: str | None) -> Sites:

@@ -179,7 +179,7 @@ def _text_lines(path: StrPath) -> Lines:
                     raise InputError(f"{path}, line {number}: over {MAX_LINE_CHARACTERS:,} characters, the limit.")
                 yield number, line.rstrip("\n")
     except UnicodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8' or as .xlsx.") from None
+        raise InputError(f"{path} is not UTF-8 text. If it is a table, save it as 'CSV UTF-8' or as .xlsx.") from None
     except (EOFError, zlib.error, IsalError):  # type: ignore[misc]
         raise InputError(f"{path} is truncated or damaged. Copy or download it again.") from None
     except OSError as error:

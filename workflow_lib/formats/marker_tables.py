@@ -63,8 +63,9 @@ def parse_marker_table(table: Table) -> MarkerTable:
     blocks = _layout(table)
     if len(blocks) > 1:
         raise InputError(
-            f"{table.path} has two sets of coordinates, so it is CelFiE's joined layout of samples and reference. "
-            "Give it as the samples with no reference, or split it in two."
+            f"{table.path} has two sets of coordinates, as in CelFiE's joined layout of samples and reference. "
+            "Only `cytosift deconvolve --samples` with no reference reads that. For other uses, split it before "
+            f"column {min(blocks[1].keys) + 1}; or, if it is one table, remove the repeated coordinates."
         )
     return _read_blocks(table, blocks)[0]
 

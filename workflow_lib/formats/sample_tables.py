@@ -54,6 +54,6 @@ def purities(path: StrPath, sheet: pd.DataFrame, names: Sequence[str]) -> Floats
         if not 0 <= value < 1:
             raise InputError(
                 f"{path}, line {line}: sample '{name}' has purity '{sheet['purity'][line]}'. "
-                "Give a fraction from 0 to below 1, not a percentage; 0 means no tumour."
+                "Every sample needs a fraction from 0 to below 1, not a percentage; 0 means no tumour."
             )
     return np.array([by_name[name][1] for name in names])

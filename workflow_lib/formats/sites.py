@@ -98,7 +98,7 @@ class Sites:
             )
         return InputError(
             f"{source}: only {share:.0%} of its sites are CpGs of the genome, so it is probably on another build. "
-            "Give its `build` and a chain, or the genome that the calls were made on."
+            "Give a chain (with its `build`, in a sheet), or the genome that the calls were made on."
         )
 
     def _target_fates(self, chrom: str, pos: NDArray[np.integer]) -> NDArray[np.uint8]:

@@ -149,5 +149,7 @@ def _describe(sample: Sample, lane: Lane, genome: Genome | None, project: Projec
         found = inspect_alignments(lane.file, genome, sample.kit, project.config["calling"]["min_mapq"])
         return ", ".join(filter(None, (found.format, found.chemistry, found.direction, *found.warnings)))
     chain = project.chains.get(sample.build)
-    calls = inspect_call_file(lane.file, lane.file2, genome=genome, format=sample.format, chain=chain)
+    calls = inspect_call_file(
+        lane.file, lane.file2, genome=genome, format=sample.format, chain=chain, build=sample.build
+    )
     return f"{calls.format}, {calls.base}-based, contigs {listing(calls.contigs, 3)}"

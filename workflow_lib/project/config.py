@@ -1,6 +1,7 @@
 """The config, checked against its schema and completed with the schema's defaults."""
 
 import copy
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -41,6 +42,12 @@ def complete_config(given: Mapping[str, Any]) -> tuple[Config, list[str]]:
     if "bed" in config.get("markers", {}):
         config["markers"].setdefault("method", "bed")
     return _with_defaults(config, schema), problems
+
+
+def use_cache(config: Config) -> None:
+    if "cache" in config:
+        # Jobs, and the library's cache, learn of it through the environment.
+        os.environ["CYTOSIFT_CACHE"] = str(Path(config["cache"]).expanduser().absolute())
 
 
 def _as_meant(value: Any, node: Mapping[str, Any], schema: Mapping[str, Any]) -> Any:

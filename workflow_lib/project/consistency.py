@@ -9,6 +9,7 @@ from workflow_lib.formats.sample_tables import purities
 from workflow_lib.formats.spreadsheet import listing
 from workflow_lib.project.model import Project
 from workflow_lib.reads.kits import check_kit
+from workflow_lib.tables import spelling_clashes
 
 
 def conflicts(project: Project) -> Iterator[str]:
@@ -22,8 +23,7 @@ def _reference_conflicts(project: Project) -> Iterator[str]:
         yield "config: give either 'references', a sheet to build an atlas from, or 'atlas', a finished one."
     if len(cell_types) == 1:
         yield f"{config['references']} has only one cell type. Add references of at least one more."
-    if len({name.lower() for name in cell_types}) < len(cell_types):
-        yield f"{config['references']} spells a cell type in two ways: {listing(sorted(cell_types), 50)}. Choose one."
+    yield from (f"{config['references']}: {clash}" for clash in spelling_clashes(project.cell_types.values()))
     if (config["markers"]["method"] == "bed") != ("bed" in config["markers"]):
         yield "config: your own markers need both `method: bed` and `bed: FILE` under 'markers'; others take neither."
     if "atlas" in config and (idle := {"bed", "exclude", "sex_chromosomes"} & config["markers"].keys()):

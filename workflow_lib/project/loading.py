@@ -1,6 +1,5 @@
 """From a config to a project, with every problem of the config and the sheets reported at once."""
 
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -15,7 +14,7 @@ from workflow_lib.formats.contigs import build_key
 from workflow_lib.formats.marker_tables import is_marker_table, read_marker_table
 from workflow_lib.formats.public import ATLASES, CHAINS, GENOMES, MANIFESTS
 from workflow_lib.formats.uxm_atlas import is_uxm_atlas
-from workflow_lib.project.config import Config, complete_config
+from workflow_lib.project.config import Config, complete_config, use_cache
 from workflow_lib.project.consistency import conflicts
 from workflow_lib.project.model import Project
 from workflow_lib.project.sheets import Lane, Sample, Sheet, load_sheet
@@ -24,9 +23,7 @@ from workflow_lib.reads.kits import KITS
 
 def load_project(given: Mapping[str, Any]) -> Project:
     config, problems = complete_config(given)
-    if "cache" in config:
-        # Jobs, and the library's cache, learn of it through the environment.
-        os.environ["CYTOSIFT_CACHE"] = str(Path(config["cache"]).expanduser().absolute())
+    use_cache(config)
     if config["kit"].lower() not in KITS:
         problems.append(f"config: 'kit' is '{config['kit']}'. {suggest(config['kit'], KITS)}")
     project = Project(config)

@@ -88,6 +88,6 @@ def _check_conversion(file: StrPath, reads: Sequence[bytes], kit: Kit) -> str | 
     if kit.direction not in (found, "non_directional"):
         raise InputError(
             f"{file}: {_DIRECTION_ADVICE[found]}, but the kit is {kit.direction}. "
-            f"Check the order of the files, or choose a {found} kit."
+            f"Check that read 1 is `file` and read 2 its `file2`, or choose a {found} kit."
         )
     return found
