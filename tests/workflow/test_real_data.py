@@ -41,7 +41,7 @@ def test_fast_agrees_with_the_papers_chain_on_real_reads(tmp_path, data):
 def test_bismark_reproduces_the_expected_calls(tmp_path, data, need):
     need(*BISMARK)
     for both in real_reads(tmp_path, data, protocol="bismark", kit_overrides={"mask_r2": 0}):
-        assert both["meth_x"].equals(both["meth_y"]) and both["depth_x"].equals(both["depth_y"])
+        assert both.eval("meth_x == meth_y and depth_x == depth_y").all()
 
 
 def test_an_array_study_with_purity(tmp_path, data):
