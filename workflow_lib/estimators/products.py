@@ -7,9 +7,10 @@ value loaded is used four times. Every matrix must have a multiple of `TILE` row
 import math
 from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
+
+from workflow_lib.kernels import kernel
 
 Matrix = NDArray[Any]  # of single or double precision
 Four = tuple[float, float, float, float]
@@ -18,7 +19,7 @@ LINE_BYTES = 64
 VECTOR_COLUMNS = 32
 BLOCK_COLUMNS = 320
 
-compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
+compiled = kernel(nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
 
 
 @compiled

@@ -5,9 +5,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath
+from workflow_lib.formats.contigs import contig_key
 from workflow_lib.formats.delimited import Batch, Table
 from workflow_lib.formats.numbers import NumberParser
 from workflow_lib.formats.spreadsheet import listing
@@ -18,6 +20,15 @@ HEADINGS = (
     ("start", "chromstart", "begin", "cpg_beg"),
     ("end", "chromend", "stop", "cpg_end"),
 )
+
+
+def rows_by_contig(regions: pd.DataFrame) -> dict[str, NDArray[np.intp]]:
+    """The row numbers on each contig, under its `contig_key`."""
+    rows: dict[str, NDArray[np.intp]] = {}
+    for name, found in regions.groupby("chrom", sort=False, observed=True).indices.items():
+        key = contig_key(str(name))
+        rows[key] = np.union1d(rows[key], found) if key in rows else found
+    return rows
 
 
 def heading_key(name: str) -> str:

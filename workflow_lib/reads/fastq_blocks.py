@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
 import numpy as np
-from numba import njit, types
+from numba import types
 from numpy.typing import NDArray
 from xopen import xopen
 
 from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath
+from workflow_lib.kernels import kernel
 from workflow_lib.reads.damage import naming_damage
 
 MAX_READ_LENGTH = 1000
@@ -116,7 +117,7 @@ class LaneReader:
             )
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _find_records(text: NDArray[np.uint8]) -> tuple[NDArray[np.int32], int]:
     """The whole records up to the first faulty one, and its place in _FAULTS."""
     lines = np.empty((len(text) // 6 + 1, 5), np.int32)
@@ -141,7 +142,7 @@ def _find_records(text: NDArray[np.uint8]) -> tuple[NDArray[np.int32], int]:
         row += 1
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _match_names(text1: NDArray, lines1: NDArray, text2: NDArray, lines2: NDArray) -> tuple[int, bool]:
     """The first row whose names differ by more than a mate's number, or -1, and whether any was renamed."""
     renamed = False
@@ -159,7 +160,7 @@ def _match_names(text1: NDArray, lines1: NDArray, text2: NDArray, lines2: NDArra
     return -1, renamed
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _gather(text: NDArray[np.uint8], lines: NDArray[np.int32]) -> NDArray[np.uint8]:
     out, at = np.empty((lines[:, END] - lines[:, NAME]).sum(), np.uint8), 0
     for row in range(len(lines)):

@@ -14,9 +14,8 @@ from workflow_lib.files import StrPath
 from workflow_lib.formats.contigs import contig_key
 from workflow_lib.formats.delimited import Table
 from workflow_lib.formats.numbers import NumberParser
-from workflow_lib.formats.regions import interval_batches
+from workflow_lib.formats.regions import interval_batches, rows_by_contig
 from workflow_lib.formats.spreadsheet import listing
-from workflow_lib.reference.sums import rows_by_contig
 
 METHODS = ("tim", "blocks", "bed")
 MIN_MARKERS = 5  # a cell type needs this many, unless per_type asks for fewer

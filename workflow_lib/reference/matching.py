@@ -8,8 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from workflow_lib.errors import InputError
+from workflow_lib.formats.regions import rows_by_contig
 from workflow_lib.formats.spreadsheet import listing
-from workflow_lib.reference.sums import rows_by_contig
 from workflow_lib.tables import REGION, Atlas, MarkerTable
 
 log = logging.getLogger(__name__)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from workflow_lib.reference.sums import rows_by_contig
+from workflow_lib.formats.regions import rows_by_contig
 from workflow_lib.tables import Floats
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from workflow_lib.errors import InputError
 from workflow_lib.formats.contigs import contig_key
 from workflow_lib.formats.cpgs import CpGCounts
-from workflow_lib.reference.sums import rows_by_contig
+from workflow_lib.formats.regions import rows_by_contig
 
 
 def regions_key(regions: pd.DataFrame) -> str:

@@ -11,13 +11,13 @@ from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath
 from workflow_lib.formats.bed import write_bed
 from workflow_lib.formats.cpgs import Calls
-from workflow_lib.formats.regions import read_intervals
+from workflow_lib.formats.regions import read_intervals, rows_by_contig
 from workflow_lib.formats.spreadsheet import listing
 from workflow_lib.reference import blocks
 from workflow_lib.reference.filters import Filters, Intervals, MarkerSettings, Mask
 from workflow_lib.reference.matching import drop_repeats, marker_regions
 from workflow_lib.reference.pooling import Stretch, pooled_contigs
-from workflow_lib.reference.sums import rows_by_contig, sum_calls
+from workflow_lib.reference.sums import sum_calls
 from workflow_lib.reference.tims import BestTims
 from workflow_lib.tables import REGION, Atlas, Floats
 

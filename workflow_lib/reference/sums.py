@@ -8,16 +8,8 @@ from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath
 from workflow_lib.formats.contigs import contig_key
 from workflow_lib.formats.cpgs import Calls
+from workflow_lib.formats.regions import rows_by_contig
 from workflow_lib.formats.spreadsheet import listing
-
-
-def rows_by_contig(regions: pd.DataFrame) -> dict[str, NDArray[np.intp]]:
-    """The row numbers on each contig, under its `contig_key`."""
-    rows: dict[str, NDArray[np.intp]] = {}
-    for name, found in regions.groupby("chrom", sort=False, observed=True).indices.items():
-        key = contig_key(str(name))
-        rows[key] = np.union1d(rows[key], found) if key in rows else found
-    return rows
 
 
 def sum_calls(path: StrPath, regions: pd.DataFrame) -> tuple[NDArray[np.int64], NDArray[np.int64]]:

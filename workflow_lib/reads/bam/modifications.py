@@ -1,9 +1,9 @@
 """Long reads' MM and ML tags, written into their bases as bisulfite would have."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from workflow_lib.kernels import kernel
 from workflow_lib.reads.bam.records import REVERSE, A, Bytes, C, G, N, Reads, T, base_at, unsigned
 
 CONFIDENCE = 2 / 3  # a call needs this probability, one way or the other
@@ -18,7 +18,7 @@ def convert(data: Bytes, reads: Reads) -> NDArray[np.bool_]:
     return done
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _convert(data: Bytes, reads: Reads, room: NDArray[np.int64], done: NDArray[np.bool_]) -> None:
     for number in range(len(reads)):
         read = reads[number]
@@ -48,7 +48,7 @@ def _convert(data: Bytes, reads: Reads, room: NDArray[np.int64], done: NDArray[n
             data[seq + (index >> 1)] = data[seq + (index >> 1)] & (0xF0 >> shift) | base << shift
 
 
-@njit(cache=True)
+@kernel()
 def _read_chances(data: Bytes, at: int, ml: int, chances: NDArray[np.int64]) -> bool:
     """Give each cytosine of the read, as sequenced, its chance in 256 of being 5mC or 5hmC."""
     for index in range(len(chances)):
