@@ -8,7 +8,7 @@ with logs.capture(snakemake.log[0], settings["name"]):
     trim_galore(
         part_files(snakemake.input.reads, part, settings["paired"]),
         Kit(**settings["kit"]),
-        read_figures(snakemake.input.lane)["adapter"],
+        read_figures(snakemake.input.lane)["trim_galore_adapter"],
         part_files(output.reads, part, settings["paired"]),
         label=part_label(**snakemake.wildcards),
         reports=output.reports,

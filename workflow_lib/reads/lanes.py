@@ -14,13 +14,14 @@ from xopen import xopen
 from workflow_lib.files import StrPath, atomic
 from workflow_lib.reads.fastq import inspect_fastq
 from workflow_lib.reads.fastq_blocks import Block, LaneReader
-from workflow_lib.reads.kits import Kit
+from workflow_lib.reads.kits import ADAPTERS, SMALL_RNA, Kit
 from workflow_lib.reads.parts import SUBSAMPLE, SURVIVORS, Figures, part_file
 from workflow_lib.reads.seeds import SeedTable
 from workflow_lib.reads.sieve import sieve_reads
 
 log = logging.getLogger(__name__)
 SUBSAMPLE_READS = 5000
+TRIM_GALORE_READS = 1_000_000
 
 
 class Subsample:
@@ -51,7 +52,7 @@ class Subsample:
 
 def split_lane(files: Sequence[StrPath], kit: Kit, chunks: int, folder: StrPath, threads: int = 1) -> Figures:
     """Fill `folder` with parts 0, 1, ..., in the lane's order, and return the lane's figures."""
-    adapter = _adapter(files, kit)
+    adapters = _adapters(files, kit)
     reader, subsample = LaneReader(files, threads), Subsample()
     for blocks in reader:
         subsample.add(blocks)
@@ -62,12 +63,12 @@ def split_lane(files: Sequence[StrPath], kit: Kit, chunks: int, folder: StrPath,
                 part_file(draft, "0", mate).symlink_to(Path(file).resolve())
         else:
             _write_chunks(reader, subsample.seen, chunks, draft)
-    return subsample.figures() | {"adapter": adapter}
+    return subsample.figures() | adapters
 
 
 def sieve_lane(files: Sequence[StrPath], kit: Kit, sieve: SeedTable, folder: StrPath, threads: int = 1) -> Figures:
     """Fill `folder` with the fragments that pass and an unfiltered subsample, and return the lane's figures."""
-    adapter = _adapter(files, kit)
+    adapters = _adapters(files, kit)
     subsample, survivors = Subsample(), 0
     with atomic(folder) as draft, ThreadPoolExecutor(2) as pool:
         draft.mkdir()
@@ -75,7 +76,7 @@ def sieve_lane(files: Sequence[StrPath], kit: Kit, sieve: SeedTable, folder: Str
         with _open_part(draft, SURVIVORS, len(files)) as handles:
             for blocks in LaneReader(files, threads):
                 subsample.add(blocks)
-                verdicts = each(partial(sieve_reads, sieve, blocks, kit, adapter), range(len(files)))
+                verdicts = each(partial(sieve_reads, sieve, blocks, kit, adapters["adapter"]), range(len(files)))
                 rows = np.flatnonzero(np.any(list(verdicts), axis=0))
                 survivors += len(rows)
                 for handle, block in zip(handles, blocks, strict=True):
@@ -84,12 +85,27 @@ def sieve_lane(files: Sequence[StrPath], kit: Kit, sieve: SeedTable, folder: Str
             for handle, records in zip(handles, subsample.mates(), strict=True):
                 handle.writelines(records)
     log.info(f"{survivors:,} of {subsample.seen:,} fragments pass the sieve.")
-    return subsample.figures() | {"adapter": adapter, "passed": survivors}
+    return subsample.figures() | adapters | {"passed": survivors}
 
 
-def _adapter(files: Sequence[StrPath], kit: Kit) -> str:
+def _adapters(files: Sequence[StrPath], kit: Kit) -> Figures:
     """Found once for the lane, so that all its parts are trimmed alike."""
-    return inspect_fastq(files[0], files[1] if len(files) > 1 else None, kit).adapter
+    found = inspect_fastq(files[0], files[1] if len(files) > 1 else None, kit)
+    galore = found.adapter if found.adapter_seen else _trim_galores_choice(files[0])
+    return {"adapter": found.adapter, "trim_galore_adapter": galore}
+
+
+def _trim_galores_choice(file: StrPath) -> str:
+    """What Trim Galore would pick for the whole lane, on however few matches, so that our counts equal its own."""
+    starts = {name: ADAPTERS[name][0] for name in ("illumina", "nextera")} | {SMALL_RNA: "TGGAATTCTCGG"}
+    counts, left = dict.fromkeys(starts, 0), TRIM_GALORE_READS
+    for (block,) in LaneReader([file]):
+        text = block.records(slice(left))
+        for name, start in starts.items():
+            counts[name] += text.count(start.encode())
+        if (left := left - len(block)) <= 0:
+            break
+    return max(counts, key=counts.__getitem__)
 
 
 def _is_gzip(path: StrPath) -> bool:

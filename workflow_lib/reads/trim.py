@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from workflow_lib.files import StrPath
-from workflow_lib.reads.kits import ADAPTERS, Kit
+from workflow_lib.reads.kits import ADAPTERS, SMALL_RNA, Kit
 from workflow_lib.reads.parts import is_empty, labelled
 from workflow_lib.reads.programs import Command, keep, run, scratch
 
@@ -50,10 +50,14 @@ def trim_galore(
             shutil.copyfile(file, copy)
         return
     paired = len(files) == 2
-    options = ["--adapter", ADAPTERS[adapter][0], *_cut("--clip_R1", kit.clip_5p_r1)]
+    if adapter == SMALL_RNA:
+        options = ["--small_rna"]
+    else:
+        options = ["--adapter", ADAPTERS[adapter][0], *["--adapter2", ADAPTERS[adapter][1]] * paired]
+    options += _cut("--clip_R1", kit.clip_5p_r1)
     options += _cut("--three_prime_clip_R1", kit.clip_3p_r1)
     if paired:
-        options += ["--paired", "--adapter2", ADAPTERS[adapter][1], *_cut("--clip_R2", kit.clip_5p_r2)]
+        options += ["--paired", *_cut("--clip_R2", kit.clip_5p_r2)]
         options += _cut("--three_prime_clip_R2", kit.clip_3p_r2)
     if kit.rrbs:
         options += ["--rrbs", *["--non_directional"] * (kit.direction != "directional")]
