@@ -14,6 +14,8 @@ from workflow_lib.estimators.products import Matrix, add_row_products, compiled,
 from workflow_lib.estimators.simplex import Floats
 
 SMALLEST_PROPORTION = 1e-25  # an absent type shrinks for ever, and subnormal numbers are slow
+# Taken here, since np.finfo inside a kernel makes loading it import SciPy.
+SINGLE_EPSILON, DOUBLE_EPSILON = float(np.finfo(np.float32).eps), float(np.finfo(np.float64).eps)
 
 
 @compiled
@@ -42,7 +44,8 @@ def iterate(
     shares = np.zeros((len(on), len(sum_on)), beta.dtype)
     shares_by_type = np.zeros((len(sum_on), len(on)), beta.dtype)
     score = np.zeros((len(on), len(sum_on)))
-    zero, one, tiny = beta.dtype.type(0), beta.dtype.type(1), np.finfo(beta.dtype).eps
+    zero, one = beta.dtype.type(0), beta.dtype.type(1)
+    tiny = beta.dtype.type(SINGLE_EPSILON if beta.itemsize == 4 else DOUBLE_EPSILON)
 
     for iteration in range(1, max_iterations + 1):
         for n in range(n_samples):
