@@ -16,13 +16,13 @@ from scipy.stats import mannwhitneyu
 from workflow_lib.analysis.deconvolution import deconvolve, estimate
 from workflow_lib.analysis.methods import FRAGMENT_METHODS, METHODS, Settings
 from workflow_lib.analysis.verdict import judge
+from workflow_lib.atlas.marker_tables import read_joined, read_marker_table
+from workflow_lib.atlas.matching import match_markers
+from workflow_lib.atlas.stored import read_atlas
+from workflow_lib.atlas.sums import sum_calls
+from workflow_lib.calls.cpgs import write_calls
+from workflow_lib.calls.reader import read_call_file
 from workflow_lib.estimators.adaptive import fit_adaptive
-from workflow_lib.formats.atlases import read_atlas
-from workflow_lib.formats.calls import read_call_file
-from workflow_lib.formats.cpgs import write_calls
-from workflow_lib.formats.marker_tables import read_joined, read_marker_table
-from workflow_lib.reference.matching import match_markers
-from workflow_lib.reference.sums import sum_calls
 from workflow_lib.tables import Atlas, MarkerTable
 
 sys.path.append(str(DATA.parent / "bench"))

@@ -18,23 +18,23 @@ from harness import DATA, run
 from pyarrow import csv
 from xopen import xopen
 
-from workflow_lib.formats.chain import Chain
-from workflow_lib.formats.contigs import natural_order
-from workflow_lib.formats.cpgs import Calls
+from workflow_lib.calls.cpgs import Calls
+from workflow_lib.genome.chain import Chain
+from workflow_lib.genome.contigs import natural_order
 
 CHAIN = DATA / "formats" / "hg19ToHg38.over.chain.gz"
 PRELUDE = """
 import sys
-from workflow_lib.formats.cpgs import Calls, write_calls
-from workflow_lib.formats.genome import Genome
+from workflow_lib.calls.cpgs import Calls, write_calls
+from workflow_lib.genome.fasta import Genome
 source, out, genome, chain = sys.argv[1:]
 genome, notes = Genome(genome), {}
 """
-READ = """from workflow_lib.formats.calls import read_call_file
+READ = """from workflow_lib.calls.reader import read_call_file
 write_calls(out, read_call_file(source, genome=genome, chain=chain or None, notes=notes), notes)"""
-LIFT = """from workflow_lib.formats.liftover import lift
+LIFT = """from workflow_lib.calls.liftover import lift
 write_calls(out, lift(Calls(source), chain, genome, notes), notes)"""
-EXPORT = """from workflow_lib.formats.bedgraph import write_bedgraph
+EXPORT = """from workflow_lib.calls.bedgraph import write_bedgraph
 write_bedgraph(out, Calls(source))"""
 
 

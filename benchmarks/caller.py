@@ -13,14 +13,14 @@ import pandas as pd
 import pysam
 from harness import DATA, run
 
-from workflow_lib.formats.genome import open_genome
+from workflow_lib.genome.fasta import open_genome
 
 CALL = """
 import sys
-from workflow_lib.formats.cpgs import write_calls
-from workflow_lib.formats.genome import Genome
-from workflow_lib.reads.caller import call_alignments
-from workflow_lib.reads.kits import Kit
+from workflow_lib.calls.cpgs import write_calls
+from workflow_lib.genome.fasta import Genome
+from workflow_lib.caller.counts import call_alignments
+from workflow_lib.fastq.kits import Kit
 
 bam, genome, threads, out = sys.argv[1:]
 notes = {}

@@ -17,8 +17,8 @@ import numpy as np
 import pandas as pd
 from harness import DATA, run, stopwatch
 
+from workflow_lib.atlas.marker_tables import read_joined
 from workflow_lib.estimators.emeth import fit_emeth
-from workflow_lib.formats.marker_tables import read_joined
 
 ONE_CORE = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 REPEATS = 5

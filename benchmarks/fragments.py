@@ -12,11 +12,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
+from workflow_lib.atlas.uxm_atlas import read_uxm_atlas
+from workflow_lib.calls.fragments import Fragments
 from workflow_lib.estimators.adaptive import fit_adaptive
 from workflow_lib.estimators.fragment import fit_fragments, learn_patterns
 from workflow_lib.estimators.uxm import build_uxm_atlas, count_classes, fit_uxm
-from workflow_lib.formats.fragments import Fragments
-from workflow_lib.formats.uxm_atlas import read_uxm_atlas
 from workflow_lib.tables import Atlas, MarkerTable
 
 TYPES, PER_TYPE, CPGS = 8, 25, 12

@@ -14,21 +14,21 @@ from harness import DATA, run, stopwatch
 from scipy.optimize import nnls
 from simulated_methylomes import Panel
 
+from workflow_lib.atlas.marker_tables import read_joined, read_marker_table
+from workflow_lib.atlas.selection import MarkerSettings, select_from_table, select_markers
+from workflow_lib.atlas.stored import read_atlas
+from workflow_lib.atlas.sums import sum_calls
+from workflow_lib.calls.cpgs import CpGCounts, write_calls
 from workflow_lib.errors import InputError
 from workflow_lib.estimators.adaptive import fit_adaptive
 from workflow_lib.estimators.celfie import fit_celfie
-from workflow_lib.formats.atlases import read_atlas
-from workflow_lib.formats.cpgs import CpGCounts, write_calls
-from workflow_lib.formats.marker_tables import read_joined, read_marker_table
-from workflow_lib.formats.spreadsheet import write_table
-from workflow_lib.reference.selection import MarkerSettings, select_from_table, select_markers
-from workflow_lib.reference.sums import sum_calls
+from workflow_lib.io.spreadsheet import write_table
 from workflow_lib.tables import REGION, Atlas, MarkerTable
 
 METHODS = ("tim", "blocks")
 FRAGMENT = 167  # bases
 SELECT = """import sys
-from workflow_lib.reference.selection import MarkerSettings, select_markers
+from workflow_lib.atlas.selection import MarkerSettings, select_markers
 method, *paths = sys.argv[1:]
 select_markers(paths, paths, MarkerSettings(method=method))"""
 

@@ -5,9 +5,9 @@ import argparse
 import numpy as np
 import pandas as pd
 
-from workflow_lib.analysis.comparisons import compare
-from workflow_lib.analysis.study import StudySettings, read_study
-from workflow_lib.analysis.survival import survival_tests
+from workflow_lib.stats.comparisons import compare
+from workflow_lib.stats.study import StudySettings, read_study
+from workflow_lib.stats.survival import survival_tests
 
 # From a standard normal draw per sample to a proportion. Estimators cut noise off at zero.
 KINDS = {

@@ -17,7 +17,7 @@ from harness import DATA, Cost, run
 from numpy.typing import NDArray
 
 from workflow_lib.demo.reads import BASES, Library, find_cpgs, simulate_fragments, write_fastq
-from workflow_lib.formats.genome import open_genome
+from workflow_lib.genome.fasta import open_genome
 from workflow_lib.project.home import WORKFLOW
 
 Sequences = dict[str, NDArray[np.uint8]]

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from workflow_lib.analysis.results import Results
-from workflow_lib.analysis.statistics import StudySettings, analyse
 from workflow_lib.report.page import write_report
+from workflow_lib.stats.findings import StudySettings, analyse
 from workflow_lib.tables import Atlas, MarkerTable
 
 PROVENANCE = {"settings": {"seed": 0}, "inputs": {}, "versions": {}, "multiqc": None}

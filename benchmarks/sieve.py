@@ -27,21 +27,24 @@ from read_cohort import (
 from xopen import xopen
 
 from workflow_lib.demo.reads import simulate_fragments
-from workflow_lib.formats.genome import open_genome
-from workflow_lib.reads.kits import Kit
-from workflow_lib.reads.lanes import sieve_lane
-from workflow_lib.reads.sieve import build_sieve
+from workflow_lib.fastq.kits import Kit
+from workflow_lib.fastq.lanes import sieve_lane
+from workflow_lib.fastq.sieve import build_sieve
+from workflow_lib.genome.fasta import open_genome
 
 HUMAN_BASES, HUMAN_PAIRS, CORES = 3.1e9, 310e6, 16  # 30x in pairs of 2 x 150
 BUILD = """
 import sys, pandas
-from workflow_lib.formats.genome import open_genome
-from workflow_lib.reads.sieve import build_sieve, write_sieve
+from workflow_lib.genome.fasta import open_genome
+from workflow_lib.fastq.sieve import build_sieve, write_sieve
 write_sieve(sys.argv[3], build_sieve(open_genome(sys.argv[1]), pandas.read_csv(sys.argv[2], sep="\\t")))
 """
 SIEVE = """
 import sys
-from workflow_lib.reads import kits, lanes, parts, sieve
+from workflow_lib.fastq import kits
+from workflow_lib.fastq import lanes
+from workflow_lib.fastq import parts
+from workflow_lib.fastq import sieve
 figures = lanes.sieve_lane(sys.argv[3:], kits.Kit(), sieve.read_sieve(sys.argv[1]), sys.argv[2], threads=2)
 parts.write_figures(sys.argv[2] + ".json", figures)
 """

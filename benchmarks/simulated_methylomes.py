@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from workflow_lib.formats.cpgs import CpGCounts
+from workflow_lib.calls.cpgs import CpGCounts
 
 
 @dataclass(frozen=True)

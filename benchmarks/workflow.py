@@ -13,7 +13,7 @@ import yaml
 from harness import run, stopwatch
 
 from workflow_lib.api import deconvolve
-from workflow_lib.formats.marker_tables import write_marker_table
+from workflow_lib.atlas.marker_tables import write_marker_table
 from workflow_lib.tables import MarkerTable
 
 BARE = """

@@ -48,7 +48,7 @@ if PROTOCOL == "fast":
             settings=kit_settings(*TRIMMING, "max_insert"),
             # Only the subsample is called here, for the conversion rate.
             calling=lambda w: kit_settings("mask_", "inverted")(w)["kit"] if w.part == SUBSAMPLE else {},
-            code=module_digest("reads.align", "reads.binding", "reads.strands", "reads.trim"),
+            code=module_digest("align.minibwa", "align.minibwa_runner", "align.strand_tags", "fastq.trim"),
         script:
             "../scripts/align_minibwa.py"
 
@@ -70,7 +70,7 @@ if PROTOCOL == "fast":
             disk_mb=grown(100, 3),
         params:
             settings=kit_settings("deduplicate"),
-            code=module_digest("reads.duplicates"),
+            code=module_digest("align.duplicates"),
         script:
             "../scripts/mark_duplicates.py"
 
@@ -96,7 +96,7 @@ else:
             disk_mb=grown_by_part(100, 10),
         params:
             settings=kit_settings("direction", "max_insert"),
-            code=module_digest("reads.bismark"),
+            code=module_digest("align.bismark"),
         script:
             "../scripts/align_bismark.py"
 
@@ -120,7 +120,7 @@ else:
             disk_mb=grown(100, 4),
         params:
             settings=kit_settings("deduplicate"),
-            code=module_digest("reads.bismark"),
+            code=module_digest("align.bismark"),
         script:
             "../scripts/deduplicate_bismark.py"
 
@@ -143,6 +143,6 @@ else:
         params:
             settings=kit_settings("mask_", "direction"),
             filters=config["calling"],
-            code=module_digest("reads.methyldackel"),
+            code=module_digest("align.methyldackel"),
         script:
             "../scripts/methyldackel_extract.py"

@@ -1,4 +1,4 @@
-from workflow_lib.formats.genome import FILES
+from workflow_lib.genome.fasta import FILES
 
 GENOME = [f"work/genome/{name}" for name in FILES] if "genome" in project.files else []
 

@@ -1,7 +1,7 @@
 # Names, input functions and resources that the rules from FASTQ to BAM share.
 
-from workflow_lib.reads.index import alignment_memory, index_memory
-from workflow_lib.reads.parts import SUBSAMPLE, SURVIVORS, count_chunks, part_files
+from workflow_lib.align.index import alignment_memory, index_memory
+from workflow_lib.fastq.parts import SUBSAMPLE, SURVIVORS, count_chunks, part_files
 
 FASTQ_SAMPLES = [sample for sample in project.samples.values() if sample.kind == "fastq"]
 

@@ -1,4 +1,4 @@
-from workflow_lib.reads.versions import PACKAGES, PROGRAMS
+from workflow_lib.align.versions import PACKAGES, PROGRAMS
 
 TOOL_ENVIRONMENTS = (PROGRAMS if PROTOCOL == "bismark" else PACKAGES) if FASTQ_SAMPLES else ()
 # Reads and alignments are summed on a node, in a job of their own; smaller files by the report's job.

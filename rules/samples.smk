@@ -1,7 +1,7 @@
 # Names and input functions of the rules from calls to proportions.
 
 from workflow_lib.analysis.methods import FRAGMENT_METHODS
-from workflow_lib.formats.sample_tables import purities
+from workflow_lib.io.sample_tables import purities
 
 BY_FILE_STEM = {sample.file_stem: sample for sample in project.samples.values()}
 
@@ -39,11 +39,11 @@ def call_settings(wildcards):
     sample = BY_FILE_STEM[wildcards.sample]
     lanes, aligned = called_from(sample)
     settings = {"name": sample.name, "build": config["build"], "lanes": lanes}
-    partial = ["reference.partial"] if sample.scope == "markers" else []
+    partial = ["atlas.partial"] if sample.scope == "markers" else []
     if aligned:
-        return settings | caller_settings(sample) | {"code": library_digest("reads.caller", *partial)}
+        return settings | caller_settings(sample) | {"code": library_digest("caller.counts", *partial)}
     declared = sample.format if sample.kind == "calls" else None
-    return settings | {"format": declared, "own_build": sample.build, "code": library_digest("formats.lanes", *partial)}
+    return settings | {"format": declared, "own_build": sample.build, "code": library_digest("calls.lanes", *partial)}
 
 
 def sums_of(samples):
@@ -61,8 +61,8 @@ def fragment_files(sample):
 def fragment_settings(wildcards):
     sample = project.samples[wildcards.unit]
     if sample.kind == "calls":
-        return {"name": sample.name, "code": library_digest("formats.pat")}
-    return {"name": sample.name, **caller_settings(sample), "code": library_digest("reads.fragments")}
+        return {"name": sample.name, "code": library_digest("calls.pat")}
+    return {"name": sample.name, **caller_settings(sample), "code": library_digest("caller.fragments")}
 
 
 # A UXM atlas is kept as it came, and the methods read it as levels.

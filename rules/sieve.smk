@@ -38,7 +38,7 @@ rule build_sieve:
         runtime=grown(10, 0.02),
         disk_mb=grown(2000),
     params:
-        code=module_digest("reads.sieve", "reads.seeds"),
+        code=module_digest("fastq.sieve", "fastq.seeds"),
     script:
         "../scripts/build_sieve.py"
 

@@ -18,6 +18,6 @@ rule trim_galore:
         disk_mb=grown_by_part(100, 3),
     params:
         settings=kit_settings(*TRIMMING),
-        code=module_digest("reads.trim"),
+        code=module_digest("fastq.trim"),
     script:
         "../scripts/trim_galore.py"

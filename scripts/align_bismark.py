@@ -1,11 +1,11 @@
 from pathlib import Path
 
 from workflow_lib import logs
-from workflow_lib.formats.genome import Genome
-from workflow_lib.reads.bismark import align_bismark
-from workflow_lib.reads.index import check_alignment_memory
-from workflow_lib.reads.kits import Kit
-from workflow_lib.reads.parts import part_files, part_label, write_figures
+from workflow_lib.align.bismark import align_bismark
+from workflow_lib.align.index import check_alignment_memory
+from workflow_lib.fastq.kits import Kit
+from workflow_lib.fastq.parts import part_files, part_label, write_figures
+from workflow_lib.genome.fasta import Genome
 
 settings, inputs, output = snakemake.params.settings, snakemake.input, snakemake.output
 with logs.capture(snakemake.log[0], settings["name"]):

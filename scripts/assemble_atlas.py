@@ -1,8 +1,8 @@
 from workflow_lib import logs
-from workflow_lib.formats.atlases import write_atlas
-from workflow_lib.formats.marker_tables import read_regions
-from workflow_lib.formats.spreadsheet import write_table
-from workflow_lib.reference.cohort import figures_table, gather_sums
+from workflow_lib.atlas.cohort import figures_table, gather_sums
+from workflow_lib.atlas.marker_tables import read_regions
+from workflow_lib.atlas.stored import write_atlas
+from workflow_lib.io.spreadsheet import write_table
 from workflow_lib.tables import Atlas
 
 with logs.capture(snakemake.log[0]):

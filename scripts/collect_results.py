@@ -5,7 +5,7 @@ from pathlib import Path
 from workflow_lib import logs
 from workflow_lib.analysis.deconvolution import collect
 from workflow_lib.analysis.methods import Settings
-from workflow_lib.reference.cohort import read_matched
+from workflow_lib.atlas.cohort import read_matched
 
 inputs, params = snakemake.input, snakemake.params
 with logs.capture(snakemake.log[0]):

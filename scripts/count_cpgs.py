@@ -3,27 +3,27 @@ from collections import ChainMap
 from pathlib import Path
 
 from workflow_lib import logs
-from workflow_lib.formats.cpgs import write_calls
-from workflow_lib.formats.genome import Genome
+from workflow_lib.calls.cpgs import write_calls
+from workflow_lib.genome.fasta import Genome
 
 settings, inputs = snakemake.params.settings, snakemake.input
 with logs.capture(snakemake.log[0], settings["name"]):
     genome = Genome(Path(inputs.genome[0]).parent) if inputs.genome else None
     notes, regions = {}, None
     if inputs.get("regions"):
-        from workflow_lib.formats.marker_tables import read_regions
-        from workflow_lib.reference.partial import keep_inside, regions_key
+        from workflow_lib.atlas.marker_tables import read_regions
+        from workflow_lib.atlas.partial import keep_inside, regions_key
 
         regions = read_regions(inputs.regions)
 
     if "kit" in settings:
-        from workflow_lib.reads.caller import call_alignments
-        from workflow_lib.reads.kits import Kit
+        from workflow_lib.caller.counts import call_alignments
+        from workflow_lib.fastq.kits import Kit
 
         options = {"regions": regions, "threads": snakemake.threads, **settings["options"]}
         blocks = call_alignments(inputs.files, genome, Kit(**settings["kit"]), notes=notes, **options)
     else:
-        from workflow_lib.formats.lanes import read_call_lanes
+        from workflow_lib.calls.lanes import read_call_lanes
 
         options = {"genome": genome, "format": settings["format"], "chain": inputs.get("chain")}
         blocks = read_call_lanes(settings["lanes"], build=settings["own_build"], notes=notes, **options)

@@ -1,12 +1,12 @@
 from pathlib import Path
 
 from workflow_lib import logs
-from workflow_lib.formats.fragments import Fragments, write_fragments
-from workflow_lib.formats.genome import Genome
-from workflow_lib.formats.marker_tables import read_regions
-from workflow_lib.formats.pat import read_pat
-from workflow_lib.reads.fragments import alignment_fragments
-from workflow_lib.reads.kits import Kit
+from workflow_lib.atlas.marker_tables import read_regions
+from workflow_lib.caller.fragments import alignment_fragments
+from workflow_lib.calls.fragments import Fragments, write_fragments
+from workflow_lib.calls.pat import read_pat
+from workflow_lib.fastq.kits import Kit
+from workflow_lib.genome.fasta import Genome
 
 settings, inputs = snakemake.params.settings, snakemake.input
 with logs.capture(snakemake.log[0], settings["name"]):

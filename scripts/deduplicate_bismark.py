@@ -1,6 +1,6 @@
 from workflow_lib import logs
-from workflow_lib.reads.bismark import deduplicate_and_sort
-from workflow_lib.reads.parts import sample_notes, write_figures
+from workflow_lib.align.bismark import deduplicate_and_sort
+from workflow_lib.fastq.parts import sample_notes, write_figures
 
 settings, inputs, output = snakemake.params.settings, snakemake.input, snakemake.output
 with logs.capture(snakemake.log[0], settings["name"]):

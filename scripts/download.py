@@ -1,7 +1,8 @@
 from pathlib import Path
 
 from workflow_lib import logs
-from workflow_lib.formats import downloads, public
+from workflow_lib.atlas import public
+from workflow_lib.io import downloads
 
 FETCH = {
     "url": downloads.fetch,

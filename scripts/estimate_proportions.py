@@ -6,7 +6,7 @@ from workflow_lib import logs
 from workflow_lib.analysis.deconvolution import estimate
 from workflow_lib.analysis.emeth_inputs import with_tables
 from workflow_lib.analysis.methods import Settings
-from workflow_lib.reference.cohort import read_matched
+from workflow_lib.atlas.cohort import read_matched
 
 inputs = snakemake.input
 with logs.capture(snakemake.log[0]):
@@ -15,8 +15,8 @@ with logs.capture(snakemake.log[0]):
     settings = replace(settings, emeth=with_tables(settings.emeth, samples))
     if inputs.get("fragments"):
         from workflow_lib.analysis.fragment_methods import FragmentData, distinct_markers
-        from workflow_lib.formats.fragments import read_fragments
-        from workflow_lib.formats.uxm_atlas import read_uxm_atlas
+        from workflow_lib.atlas.uxm_atlas import read_uxm_atlas
+        from workflow_lib.calls.fragments import read_fragments
 
         fragments = FragmentData(
             [read_fragments(path) for path in inputs.fragments],

@@ -1,6 +1,6 @@
 from workflow_lib import logs
-from workflow_lib.reads.fastqc import run_fastqc
-from workflow_lib.reads.parts import part_files, part_label
+from workflow_lib.fastq.fastqc import run_fastqc
+from workflow_lib.fastq.parts import part_files, part_label
 
 settings = snakemake.params.settings
 with logs.capture(snakemake.log[0], settings["name"]):

@@ -1,9 +1,9 @@
 from workflow_lib import logs
-from workflow_lib.formats.atlases import read_atlas
-from workflow_lib.formats.manifest import read_manifest
-from workflow_lib.formats.marker_tables import write_marker_table
-from workflow_lib.reference.cohort import gather_columns
-from workflow_lib.reference.matching import match_markers
+from workflow_lib.atlas.cohort import gather_columns
+from workflow_lib.atlas.manifest import read_manifest
+from workflow_lib.atlas.marker_tables import write_marker_table
+from workflow_lib.atlas.matching import match_markers
+from workflow_lib.atlas.stored import read_atlas
 
 with logs.capture(snakemake.log[0]):
     manifest = read_manifest(snakemake.input.manifest) if snakemake.input.get("manifest") else None

@@ -1,10 +1,10 @@
 from dataclasses import replace
 
 from workflow_lib import logs
-from workflow_lib.formats.atlases import read_atlas, write_atlas
-from workflow_lib.formats.bed import write_bed
-from workflow_lib.formats.manifest import read_manifest
-from workflow_lib.reference.matching import drop_repeats, marker_regions
+from workflow_lib.atlas.manifest import read_manifest
+from workflow_lib.atlas.matching import drop_repeats, marker_regions
+from workflow_lib.atlas.stored import read_atlas, write_atlas
+from workflow_lib.genome.bed import write_bed
 
 with logs.capture(snakemake.log[0]):
     atlas = read_atlas(snakemake.input.atlas, build=snakemake.params.build)

@@ -3,10 +3,10 @@ from pathlib import Path
 
 from workflow_lib import logs
 from workflow_lib.analysis.fragment_methods import distinct_markers, shares_as_levels
-from workflow_lib.formats.atlases import write_atlas
-from workflow_lib.formats.bed import write_bed
-from workflow_lib.formats.genome import Genome
-from workflow_lib.formats.uxm_atlas import read_uxm_atlas
+from workflow_lib.atlas.stored import write_atlas
+from workflow_lib.atlas.uxm_atlas import read_uxm_atlas
+from workflow_lib.genome.bed import write_bed
+from workflow_lib.genome.fasta import Genome
 from workflow_lib.tables import REGION
 
 with logs.capture(snakemake.log[0]):

@@ -1,8 +1,8 @@
 from pathlib import Path
 
 from workflow_lib import logs
-from workflow_lib.formats.genome import Genome
-from workflow_lib.reads.index import open_index
+from workflow_lib.align.index import open_index
+from workflow_lib.genome.fasta import Genome
 
 with logs.capture(snakemake.log[0]):
     genome = Genome(Path(snakemake.input.genome[0]).parent)

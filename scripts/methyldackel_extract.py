@@ -1,6 +1,6 @@
 from workflow_lib import logs
-from workflow_lib.reads.kits import Kit
-from workflow_lib.reads.methyldackel import extract
+from workflow_lib.align.methyldackel import extract
+from workflow_lib.fastq.kits import Kit
 
 settings, inputs = snakemake.params.settings, snakemake.input
 with logs.capture(snakemake.log[0], settings["name"]):

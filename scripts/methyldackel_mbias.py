@@ -1,5 +1,5 @@
 from workflow_lib import logs
-from workflow_lib.reads.methyldackel import plot_mbias
+from workflow_lib.align.methyldackel import plot_mbias
 
 inputs = snakemake.input
 with logs.capture(snakemake.log[0], snakemake.params.settings["name"]):

@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from workflow_lib import logs
-from workflow_lib.formats.genome import open_genome
+from workflow_lib.genome.fasta import open_genome
 
 with logs.capture(snakemake.log[0]):
     genome = open_genome(snakemake.input.fasta)

@@ -1,10 +1,10 @@
 from workflow_lib import logs
-from workflow_lib.formats.atlases import write_atlas
-from workflow_lib.formats.bed import write_bed
-from workflow_lib.formats.manifest import read_manifest
-from workflow_lib.reference.cohort import gather_columns
-from workflow_lib.reference.matching import marker_regions
-from workflow_lib.reference.selection import MarkerSettings, select_from_table, write_markers
+from workflow_lib.atlas.cohort import gather_columns
+from workflow_lib.atlas.manifest import read_manifest
+from workflow_lib.atlas.matching import marker_regions
+from workflow_lib.atlas.selection import MarkerSettings, select_from_table, write_markers
+from workflow_lib.atlas.stored import write_atlas
+from workflow_lib.genome.bed import write_bed
 from workflow_lib.tables import Atlas
 
 with logs.capture(snakemake.log[0]):

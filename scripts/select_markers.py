@@ -1,6 +1,6 @@
 from workflow_lib import logs
-from workflow_lib.formats.bed import write_bed
-from workflow_lib.reference.selection import MarkerSettings, select_markers, write_markers
+from workflow_lib.atlas.selection import MarkerSettings, select_markers, write_markers
+from workflow_lib.genome.bed import write_bed
 from workflow_lib.tables import REGION
 
 with logs.capture(snakemake.log[0]):

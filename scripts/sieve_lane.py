@@ -1,8 +1,8 @@
 from workflow_lib import logs
-from workflow_lib.reads.kits import Kit
-from workflow_lib.reads.lanes import sieve_lane
-from workflow_lib.reads.parts import write_figures
-from workflow_lib.reads.sieve import read_sieve
+from workflow_lib.fastq.kits import Kit
+from workflow_lib.fastq.lanes import sieve_lane
+from workflow_lib.fastq.parts import write_figures
+from workflow_lib.fastq.sieve import read_sieve
 
 settings, output = snakemake.params.settings, snakemake.output
 with logs.capture(snakemake.log[0], settings["name"]):

@@ -1,7 +1,7 @@
 from workflow_lib import logs
-from workflow_lib.reads.kits import Kit
-from workflow_lib.reads.lanes import split_lane
-from workflow_lib.reads.parts import write_figures
+from workflow_lib.fastq.kits import Kit
+from workflow_lib.fastq.lanes import split_lane
+from workflow_lib.fastq.parts import write_figures
 
 settings, output = snakemake.params.settings, snakemake.output
 with logs.capture(snakemake.log[0], settings["name"]):

@@ -1,7 +1,7 @@
 from workflow_lib import logs
-from workflow_lib.reads.kits import Kit
-from workflow_lib.reads.parts import part_files, part_label, read_figures
-from workflow_lib.reads.trim import trim_galore
+from workflow_lib.fastq.kits import Kit
+from workflow_lib.fastq.parts import part_files, part_label, read_figures
+from workflow_lib.fastq.trim import trim_galore
 
 settings, part, output = snakemake.params.settings, snakemake.wildcards.part, snakemake.output
 with logs.capture(snakemake.log[0], settings["name"]):

@@ -5,10 +5,10 @@ from pathlib import Path
 import pandas as pd
 
 from workflow_lib import logs
-from workflow_lib.analysis.statistics import StudySettings, analyse, write_findings
 from workflow_lib.files import content_key
 from workflow_lib.report.page import write_report
 from workflow_lib.report.provenance import library_versions
+from workflow_lib.stats.findings import StudySettings, analyse, write_findings
 
 inputs, params = snakemake.input, snakemake.params
 with logs.capture(snakemake.log[0]):

@@ -9,10 +9,10 @@ import pytest
 
 from tests.workflow.projects import ROOT, table, write_calls_cohort
 from workflow_lib.api import InputError, deconvolve
+from workflow_lib.atlas.marker_tables import read_joined, write_marker_table
+from workflow_lib.calls.cpgs import CpGCounts, write_calls
+from workflow_lib.calls.reader import inspect_call_file
 from workflow_lib.cli.main import main
-from workflow_lib.formats.calls import inspect_call_file
-from workflow_lib.formats.cpgs import CpGCounts, write_calls
-from workflow_lib.formats.marker_tables import read_joined, write_marker_table
 
 TABLE_METHODS = ["adaptive", "celfie", "emeth", "nnls", "ls", "projection", "rls", "svr", "qp"]
 

@@ -14,17 +14,17 @@ from workflow_lib.analysis import deconvolution
 from workflow_lib.analysis.emeth_inputs import with_tables
 from workflow_lib.analysis.methods import Settings
 from workflow_lib.analysis.results import Results
+from workflow_lib.atlas.manifest import read_manifest
+from workflow_lib.atlas.marker_tables import read_joined, read_marker_table
+from workflow_lib.atlas.matching import match_markers
+from workflow_lib.atlas.public import ATLASES, fetch_atlas
+from workflow_lib.atlas.stored import read_atlas
 from workflow_lib.errors import InputError
 from workflow_lib.estimators import inputs
 from workflow_lib.files import StrPath
-from workflow_lib.formats.atlases import read_atlas
-from workflow_lib.formats.manifest import read_manifest
-from workflow_lib.formats.marker_tables import read_joined, read_marker_table
-from workflow_lib.formats.public import ATLASES, fetch_atlas
-from workflow_lib.formats.regions import HEADINGS
-from workflow_lib.formats.sample_tables import purities, read_per_sample
-from workflow_lib.formats.spreadsheet import listing, write_table
-from workflow_lib.reference.matching import match_markers
+from workflow_lib.genome.intervals import HEADINGS
+from workflow_lib.io.sample_tables import purities, read_per_sample
+from workflow_lib.io.spreadsheet import listing, write_table
 from workflow_lib.tables import Atlas, MarkerTable
 
 __all__ = ["InputError", "Results", "deconvolve"]

@@ -11,7 +11,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from benchmarks.papers import celfie, emeth, methods
-from workflow_lib.formats.spreadsheet import write_table
+from workflow_lib.io.spreadsheet import write_table
 
 EXPERIMENTS = {function.__name__: function for module in (celfie, emeth, methods) for function in module.EXPERIMENTS}
 KEYS = ["measure", "setting", "series"]

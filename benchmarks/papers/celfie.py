@@ -8,9 +8,9 @@ from scipy.stats import norm, truncnorm, ttest_ind
 
 from benchmarks.harness import DATA
 from benchmarks.papers.common import Rows, as_levels, correlation, fit, rmse, sequence
+from workflow_lib.atlas.marker_tables import read_joined, read_marker_table
+from workflow_lib.atlas.selection import MarkerSettings, select_from_table
 from workflow_lib.estimators.celfie import fit_celfie
-from workflow_lib.formats.marker_tables import read_joined, read_marker_table
-from workflow_lib.reference.selection import MarkerSettings, select_from_table
 from workflow_lib.tables import Atlas, Floats, MarkerTable
 
 COMPARED = ("celfie", "nnls", "ls", "projection")

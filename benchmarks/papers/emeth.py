@@ -8,9 +8,9 @@ from scipy.special import expit, logit
 
 from benchmarks.harness import DATA
 from benchmarks.papers.common import Rows, correlation, coverage, rmse
+from workflow_lib.atlas.marker_tables import read_marker_table
 from workflow_lib.estimators.emeth import fit_emeth
 from workflow_lib.estimators.regression import fit_regression
-from workflow_lib.formats.marker_tables import read_marker_table
 from workflow_lib.tables import Atlas, Floats
 
 COMPARED = ("svr", "rls", "qp", "ls")

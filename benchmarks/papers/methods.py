@@ -6,11 +6,11 @@ import numpy as np
 
 from benchmarks.harness import DATA
 from benchmarks.papers.common import Rows, coverage, fit, sequence
+from workflow_lib.atlas.marker_tables import read_marker_table
+from workflow_lib.atlas.matching import match_markers
+from workflow_lib.atlas.stored import read_atlas
 from workflow_lib.estimators import regression
 from workflow_lib.estimators.emeth import fit_emeth
-from workflow_lib.formats.atlases import read_atlas
-from workflow_lib.formats.marker_tables import read_marker_table
-from workflow_lib.reference.matching import match_markers
 
 METHODS = ("celfie", "emeth", *regression.METHODS)
 

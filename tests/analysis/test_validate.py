@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from workflow_lib.analysis.validate import confusable_types, validate_atlas
+from workflow_lib.atlas.stored import write_atlas
 from workflow_lib.cli import validate
 from workflow_lib.errors import InputError
-from workflow_lib.formats.atlases import write_atlas
 from workflow_lib.tables import Atlas, MarkerTable
 
 

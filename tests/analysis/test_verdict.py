@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from workflow_lib.analysis.verdict import judge
-from workflow_lib.formats.marker_tables import read_joined
+from workflow_lib.atlas.marker_tables import read_joined
 from workflow_lib.tables import Atlas, MarkerTable
 
 

@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 
 import pysam
 
-from workflow_lib.formats.genome import open_genome
-from workflow_lib.reads.caller import call_alignments
-from workflow_lib.reads.kits import Kit
+from workflow_lib.caller.counts import call_alignments
+from workflow_lib.fastq.kits import Kit
+from workflow_lib.genome.fasta import open_genome
 
 _random = random.Random(0)
 SEQUENCES = {

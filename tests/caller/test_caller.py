@@ -21,13 +21,13 @@ from tests.caller.alignments import (
     summed,
     write,
 )
+from workflow_lib.caller import counts as caller
+from workflow_lib.caller import cytosines, lane, source
+from workflow_lib.caller.counts import alignment_notes
+from workflow_lib.caller.fragments import alignment_fragments
 from workflow_lib.errors import InputError
-from workflow_lib.formats.genome import open_genome
-from workflow_lib.reads import caller
-from workflow_lib.reads.bam import cytosines, lane, source
-from workflow_lib.reads.caller import alignment_notes
-from workflow_lib.reads.fragments import alignment_fragments
-from workflow_lib.reads.kits import KITS, Kit
+from workflow_lib.fastq.kits import KITS, Kit
+from workflow_lib.genome.fasta import open_genome
 
 
 def tagged_top(read):
@@ -200,7 +200,7 @@ def test_batches_windows_and_threads_change_nothing(tmp_path, genome, monkeypatc
     monkeypatch.setattr(cytosines, "WINDOW", 64)
     monkeypatch.setattr(lane, "MAX_MATE_DISTANCE", 100)
     monkeypatch.setattr(caller, "BLOCK_ROWS", 20)
-    monkeypatch.setattr("workflow_lib.formats.summing.STRETCH", 700)
+    monkeypatch.setattr("workflow_lib.calls.summing.STRETCH", 700)
     assert call(path, genome, notes=notes, threads=threads) == summed(truth)
     assert notes == expected_notes
 

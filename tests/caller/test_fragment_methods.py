@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 from scipy.optimize import nnls
 
 from tests.caller.alignments import SEQUENCES, cpgs, make_genome
+from workflow_lib.atlas.uxm_atlas import UxmAtlas, is_uxm_atlas, read_uxm_atlas
+from workflow_lib.calls.fragments import Fragments, read_fragments, write_fragments
 from workflow_lib.errors import InputError
 from workflow_lib.estimators.fragment import fit_fragments, learn_patterns, pattern_chances
 from workflow_lib.estimators.uxm import build_uxm_atlas, classify, fit_uxm
-from workflow_lib.formats.fragments import Fragments, read_fragments, write_fragments
-from workflow_lib.formats.uxm_atlas import UxmAtlas, is_uxm_atlas, read_uxm_atlas
 from workflow_lib.tables import Atlas, MarkerTable
 
 TYPES = ("liver", "blood", "lung")

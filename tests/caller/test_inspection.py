@@ -3,10 +3,10 @@ import gzip
 import pytest
 
 from tests.caller.alignments import SEQUENCES, call, library, make_genome, record, summed, write
+from workflow_lib.caller import sample
+from workflow_lib.caller.inspection import inspect_alignments, is_alignment
 from workflow_lib.errors import InputError
-from workflow_lib.reads.bam import sample
-from workflow_lib.reads.inspection import inspect_alignments, is_alignment
-from workflow_lib.reads.kits import KITS, Kit
+from workflow_lib.fastq.kits import KITS, Kit
 
 BWA = "@PG\tID:bwa\tPN:bwa\tCL:bwa mem genome.fa a.fq b.fq\n"
 

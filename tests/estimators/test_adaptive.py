@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from scipy.optimize import minimize, nnls
 from scipy.special import expit, logit
 
+from workflow_lib.atlas.marker_tables import read_joined
 from workflow_lib.errors import InputError
 from workflow_lib.estimators.adaptive import fit_adaptive
 from workflow_lib.estimators.adaptive_posterior import simplex_posterior
-from workflow_lib.formats.marker_tables import read_joined
 
 FIELDS = ("proportions", "lower", "upper", "detection_limits")
 

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from threadpoolctl import threadpool_limits
 
+from workflow_lib.atlas.marker_tables import read_joined
 from workflow_lib.errors import InputError
 from workflow_lib.estimators.celfie import fit_celfie
-from workflow_lib.formats.marker_tables import read_joined
 
 
 def cohort(seed=0, n_samples=6, n_types=4, n_markers=400, depth=40):

@@ -9,8 +9,8 @@ import pytest
 import yaml
 
 from tests.workflow.projects import ROOT
+from workflow_lib.align.versions import PACKAGES, PROGRAMS
 from workflow_lib.project.code import imported_by, module_path, with_imports
-from workflow_lib.reads.versions import PACKAGES, PROGRAMS
 
 DISTRIBUTIONS = packages_distributions()
 PINS = set(re.findall(r"^([\w-]+)==(\S+)", (ROOT / "requirements.txt").read_text(), re.M))

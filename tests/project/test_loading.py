@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from tests.workflow.projects import ROOT, write_calls_cohort
 from workflow_lib.analysis.methods import METHODS
 from workflow_lib.errors import InputError
+from workflow_lib.fastq.kits import Kit
 from workflow_lib.project.check import check_project
 from workflow_lib.project.config import complete_config
 from workflow_lib.project.loading import load_project
 from workflow_lib.project.sources import safe_name
-from workflow_lib.reads.kits import Kit
 
 READ = "@r1\nATTGATTG\n+\nIIIIIIII\n"
 SCHEMA = yaml.safe_load((ROOT / "config/schemas/config.schema.yaml").read_text())

@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 from benchmarks.report import BROWSER_FLAGS, simulate
-from workflow_lib.analysis.statistics import StudySettings, analyse
 from workflow_lib.report.page import write_report
+from workflow_lib.stats.findings import StudySettings, analyse
 
 SAMPLES = ["<b>case</b>", "=1+1", "$x^{$", "001", "患者 {{ 7 }}", *(f"s{i}" for i in range(15))]
 TYPES = ["<i>liver</i>", "</script><b>", "_T $cell$"]

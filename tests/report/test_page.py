@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 
 from benchmarks.report import PROVENANCE, simulate
 from workflow_lib import api
-from workflow_lib.analysis.statistics import StudySettings, analyse
 from workflow_lib.report import summary
 from workflow_lib.report.cohort import arrange
 from workflow_lib.report.markers import fitted_levels, telling_markers
 from workflow_lib.report.packing import pack
 from workflow_lib.report.page import write_report
+from workflow_lib.stats.findings import StudySettings, analyse
 
 
 def figure_names(folder):

@@ -1,1 +1,1 @@
-"""From marker counts to proportions, verdicts and statistics."""
+"""From marker counts to proportions and verdicts."""

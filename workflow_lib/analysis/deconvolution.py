@@ -12,10 +12,10 @@ from workflow_lib.analysis.groups import group_members
 from workflow_lib.analysis.methods import METHODS, Estimate, Settings, type_names
 from workflow_lib.analysis.results import Results
 from workflow_lib.analysis.verdict import judge
+from workflow_lib.atlas.overlap import redundancy
 from workflow_lib.errors import InputError, suggest
-from workflow_lib.estimators.resampling import Scheme
-from workflow_lib.formats.spreadsheet import listing
-from workflow_lib.reference.overlap import redundancy
+from workflow_lib.estimators.resampling import IntervalPlan
+from workflow_lib.io.spreadsheet import listing
 from workflow_lib.tables import Atlas, Floats, MarkerTable
 
 log = logging.getLogger(__name__)
@@ -47,8 +47,8 @@ def estimate(method: str, samples: MarkerTable, atlas: Atlas, settings: Settings
             f"Sample {listing(np.array(samples.names)[~covered])} has no value at any of the atlas's markers. "
             "Check that both are on the same build, or leave the sample out."
         )
-    scheme = Scheme(group_members(atlas, settings.cell_groups), redundancy(samples.markers))
-    return METHODS[method](samples, atlas, scheme, settings)
+    plan = IntervalPlan(group_members(atlas, settings.cell_groups), redundancy(samples.markers))
+    return METHODS[method](samples, atlas, plan, settings)
 
 
 def collect(

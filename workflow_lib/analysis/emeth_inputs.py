@@ -8,8 +8,8 @@ import pandas as pd
 
 from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath
-from workflow_lib.formats.contigs import contig_key
-from workflow_lib.formats.spreadsheet import as_numbers, listing, read_table
+from workflow_lib.genome.contigs import contig_key
+from workflow_lib.io.spreadsheet import as_numbers, listing, read_table
 from workflow_lib.tables import Floats, MarkerTable
 
 NAMED_WEIGHTS = ("constant", "binomial")

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from workflow_lib.atlas.uxm_atlas import UxmAtlas
+from workflow_lib.calls.fragments import Fragments
 from workflow_lib.errors import InputError
 from workflow_lib.estimators.fragment import fit_fragments, learn_patterns
-from workflow_lib.estimators.resampling import RESAMPLES, Scheme
+from workflow_lib.estimators.resampling import RESAMPLES, IntervalPlan
 from workflow_lib.estimators.uxm import build_uxm_atlas, count_classes, fit_uxm
-from workflow_lib.formats.fragments import Fragments
-from workflow_lib.formats.uxm_atlas import UxmAtlas
 from workflow_lib.tables import REGION, Atlas, Floats, MarkerTable
 
 
@@ -27,14 +27,14 @@ class FragmentData:
 
 
 def fit_cohort(
-    method: str, names: Sequence[str], atlas: Atlas, data: FragmentData, scheme: Scheme, seed: int
+    method: str, names: Sequence[str], atlas: Atlas, data: FragmentData, plan: IntervalPlan, seed: int
 ) -> Floats:
     """Proportions, lower and upper limits, shape (3, n_samples, n_types + n_groups)."""
     fit, cell_types = _fitter(method, atlas, data)
-    sums = scheme.with_groups(np.eye(len(cell_types))).T[:, [atlas.cell_types.index(name) for name in cell_types]]
+    sums = plan.with_groups(np.eye(len(cell_types))).T[:, [atlas.cell_types.index(name) for name in cell_types]]
     n_markers = len(atlas.replicates.markers)
     # Each weight has a mean of 1, and varies as much as drawing all the markers that share its reads together would.
-    draws = np.random.default_rng(seed).gamma(1 / scheme.redundancy, scheme.redundancy, (RESAMPLES, n_markers))
+    draws = np.random.default_rng(seed).gamma(1 / plan.redundancy, plan.redundancy, (RESAMPLES, n_markers))
     values = np.empty((3, len(names), len(sums)))
     for row, (name, sample) in enumerate(zip(names, data.samples, strict=True)):
         try:

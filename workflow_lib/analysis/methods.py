@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from workflow_lib.errors import InputError
-from workflow_lib.estimators.resampling import Scheme
+from workflow_lib.estimators.resampling import IntervalPlan
 from workflow_lib.tables import Atlas, Floats, MarkerTable
 
 if TYPE_CHECKING:
@@ -53,26 +53,26 @@ def _by_marker(table: MarkerTable, names: Sequence[str], values: Floats) -> pd.D
     return pd.concat([table.markers, pd.DataFrame(values.T, columns=list(names))], axis=1)
 
 
-def _split(values: Floats, scheme: Scheme, details: dict[str, pd.DataFrame]) -> Estimate:
+def _split(values: Floats, plan: IntervalPlan, details: dict[str, pd.DataFrame]) -> Estimate:
     """`values` has the groups after the types."""
-    n_types = values.shape[2] - (0 if scheme.groups is None else len(scheme.groups))
+    n_types = values.shape[2] - (0 if plan.groups is None else len(plan.groups))
     return Estimate(values[..., :n_types], values[..., n_types:], details=details)
 
 
-def _resampled(fit: Any, scheme: Scheme, details: dict[str, pd.DataFrame]) -> Estimate:
-    return _split(np.stack([scheme.with_groups(fit.proportions), fit.lower, fit.upper]), scheme, details)
+def _resampled(fit: Any, plan: IntervalPlan, details: dict[str, pd.DataFrame]) -> Estimate:
+    return _split(np.stack([plan.with_groups(fit.proportions), fit.lower, fit.upper]), plan, details)
 
 
-def _adaptive(samples: MarkerTable, atlas: Atlas, scheme: Scheme, settings: Settings) -> Estimate:
+def _adaptive(samples: MarkerTable, atlas: Atlas, plan: IntervalPlan, settings: Settings) -> Estimate:
     from workflow_lib.estimators.adaptive import fit_adaptive
 
     reference = atlas.replicates.levels, atlas.replicates.depth, atlas.type_index
-    fit = fit_adaptive(samples.levels, samples.depth, *reference, unknown=settings.unknowns != 0, **vars(scheme))
+    fit = fit_adaptive(samples.levels, samples.depth, *reference, unknown=settings.unknowns != 0, **vars(plan))
     grouped = np.stack([fit.group_proportions, fit.group_lower, fit.group_upper])
     return Estimate(np.stack([fit.proportions, fit.lower, fit.upper]), grouped, fit.detection_limits)
 
 
-def _celfie(samples: MarkerTable, atlas: Atlas, scheme: Scheme, settings: Settings) -> Estimate:
+def _celfie(samples: MarkerTable, atlas: Atlas, plan: IntervalPlan, settings: Settings) -> Estimate:
     from workflow_lib.estimators.celfie import fit_celfie
 
     # Arrays have too little noise to stop an unknown from becoming the cohort's average.
@@ -83,17 +83,17 @@ def _celfie(samples: MarkerTable, atlas: Atlas, scheme: Scheme, settings: Settin
     depth = ARRAY_DEPTH * np.isfinite(samples.levels) if samples.depth is None else samples.depth
     meth = np.nan_to_num(samples.levels).clip(0, 1) * depth
     reference = atlas.pooled.levels, atlas.pooled.depth
-    fit = fit_celfie(meth, depth, *reference, unknowns=unknowns, seed=settings.seed, scheme=scheme, **settings.celfie)
+    fit = fit_celfie(meth, depth, *reference, unknowns=unknowns, seed=settings.seed, plan=plan, **settings.celfie)
     summary = {"unknowns": unknowns, **_progress(fit)}
     levels = _by_marker(samples, type_names(atlas, len(fit.levels)), fit.levels)
-    return _resampled(fit, scheme, {"fit": pd.DataFrame([summary]), "levels": levels})
+    return _resampled(fit, plan, {"fit": pd.DataFrame([summary]), "levels": levels})
 
 
-def _emeth(samples: MarkerTable, atlas: Atlas, scheme: Scheme, settings: Settings) -> Estimate:
+def _emeth(samples: MarkerTable, atlas: Atlas, plan: IntervalPlan, settings: Settings) -> Estimate:
     from workflow_lib.estimators.emeth import fit_emeth
 
     fit = fit_emeth(
-        samples.levels, atlas.pooled.levels, depth=samples.depth, seed=settings.seed, scheme=scheme, **settings.emeth
+        samples.levels, atlas.pooled.levels, depth=samples.depth, seed=settings.seed, plan=plan, **settings.emeth
     )
     variances = dict(zip(("consistent_variance", "aberrant_variance"), fit.variances, strict=True))
     details = {
@@ -102,30 +102,30 @@ def _emeth(samples: MarkerTable, atlas: Atlas, scheme: Scheme, settings: Setting
     }
     if fit.tumour_levels is not None:
         details["tumour_levels"] = _by_marker(samples, ["tumour"], fit.tumour_levels[None])
-    return _resampled(fit, scheme, details)
+    return _resampled(fit, plan, details)
 
 
 def _progress(fit: Any) -> dict[str, Any]:
     return {"log_likelihood": fit.log_likelihood, "iterations": fit.n_iter, "converged": fit.converged}
 
 
-def _regression(method: str, samples: MarkerTable, atlas: Atlas, scheme: Scheme, settings: Settings) -> Estimate:
+def _regression(method: str, samples: MarkerTable, atlas: Atlas, plan: IntervalPlan, settings: Settings) -> Estimate:
     from workflow_lib.estimators.regression import fit_regression
 
-    fit = fit_regression(method, samples.levels, samples.depth, atlas.pooled.levels, seed=settings.seed, scheme=scheme)
-    return _resampled(fit, scheme, {})
+    fit = fit_regression(method, samples.levels, samples.depth, atlas.pooled.levels, seed=settings.seed, plan=plan)
+    return _resampled(fit, plan, {})
 
 
-def _on_fragments(method: str, samples: MarkerTable, atlas: Atlas, scheme: Scheme, settings: Settings) -> Estimate:
+def _on_fragments(method: str, samples: MarkerTable, atlas: Atlas, plan: IntervalPlan, settings: Settings) -> Estimate:
     from workflow_lib.analysis.fragment_methods import fit_cohort
 
     if settings.fragments is None:
         raise InputError(f"'{method}' needs reads, alignments or .pat files, not tables. Run it in the workflow.")
-    return _split(fit_cohort(method, samples.names, atlas, settings.fragments, scheme, settings.seed), scheme, {})
+    return _split(fit_cohort(method, samples.names, atlas, settings.fragments, plan, settings.seed), plan, {})
 
 
 FRAGMENT_METHODS = ("uxm", "fragment")
-METHODS: dict[str, Callable[[MarkerTable, Atlas, Scheme, Settings], Estimate]] = {
+METHODS: dict[str, Callable[[MarkerTable, Atlas, IntervalPlan, Settings], Estimate]] = {
     "adaptive": _adaptive,
     "celfie": _celfie,
     "emeth": _emeth,

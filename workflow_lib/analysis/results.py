@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from workflow_lib.files import StrPath
-from workflow_lib.formats.spreadsheet import write_table
+from workflow_lib.io.spreadsheet import write_table
 from workflow_lib.tables import Atlas, MarkerTable
 
 # Tables that a results folder has only where they apply.

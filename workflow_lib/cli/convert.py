@@ -7,7 +7,7 @@ from typing import Any
 
 from workflow_lib.cli.options import refuse_overwriting
 from workflow_lib.errors import InputError
-from workflow_lib.reads.kits import KITS
+from workflow_lib.fastq.kits import KITS
 
 log = logging.getLogger(__name__)
 
@@ -25,10 +25,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from workflow_lib.formats.bedgraph import write_bedgraph
-    from workflow_lib.formats.calls import read_call_file
-    from workflow_lib.formats.cpgs import write_calls
-    from workflow_lib.formats.genome import open_genome
+    from workflow_lib.calls.bedgraph import write_bedgraph
+    from workflow_lib.calls.cpgs import write_calls
+    from workflow_lib.calls.reader import read_call_file
+    from workflow_lib.genome.fasta import open_genome
     from workflow_lib.project.kinds import file_kind
 
     refuse_overwriting([args.file, args.file2, args.genome, args.chain], [args.out])
@@ -44,8 +44,8 @@ def run(args: argparse.Namespace) -> None:
     elif genome is None or args.chain or args.file2:
         raise InputError(f"{args.file} holds alignments. Give it alone, with the --genome that it was aligned to.")
     else:
-        from workflow_lib.reads.caller import call_alignments
-        from workflow_lib.reads.kits import Kit
+        from workflow_lib.caller.counts import call_alignments
+        from workflow_lib.fastq.kits import Kit
 
         kit = KITS[args.kit] if args.kit else Kit()
         blocks = call_alignments([args.file], genome, kit, threads=args.threads, notes=notes)

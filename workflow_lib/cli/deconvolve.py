@@ -80,7 +80,7 @@ def unknowns(text: str) -> int | str:
 def run(args: argparse.Namespace) -> None:
     from workflow_lib.analysis.results import DETAILS, FINDINGS
     from workflow_lib.api import deconvolve
-    from workflow_lib.formats.sample_tables import read_cell_types, read_per_sample
+    from workflow_lib.io.sample_tables import read_cell_types, read_per_sample
 
     methods = list(dict.fromkeys(name.lower() for text in args.method or ["adaptive"] for name in text.split(",")))
     given = {
@@ -96,7 +96,7 @@ def run(args: argparse.Namespace) -> None:
     refuse_overwriting(inputs, [*tables, *findings])
     sheet = read_per_sample(args.sheet) if args.sheet else None
     if sheet is not None:
-        from workflow_lib.analysis.study import StudySettings, check_study
+        from workflow_lib.stats.study import StudySettings, check_study
 
         raise_problems([f"{args.sheet}: {text}" for text in check_study(sheet, StudySettings(**given["statistics"]))])
 
@@ -125,7 +125,7 @@ def _report(
     settings: dict[str, Any],
     inputs: list[str],
 ) -> None:
-    from workflow_lib.analysis.statistics import StudySettings, analyse, write_findings
+    from workflow_lib.stats.findings import StudySettings, analyse, write_findings
 
     findings = analyse(results, sheet, StudySettings(**settings["statistics"]))
     write_findings(args.out, findings)

@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from workflow_lib.analysis.validate import validate_atlas
-    from workflow_lib.formats.spreadsheet import listing, write_table
+    from workflow_lib.io.spreadsheet import listing, write_table
 
     reference, build, groups, out = args.reference, args.build, cell_groups(args), args.out
     if reference is None:
@@ -70,11 +70,11 @@ def _of_project() -> tuple[str, str, dict[str, list[str]]]:
 
 def _read(reference: str, build: str | None, cell_types: str | None) -> "Atlas":
     from workflow_lib.analysis.fragment_methods import shares_as_levels
-    from workflow_lib.formats.atlases import read_atlas
-    from workflow_lib.formats.downloads import fetch, is_remote
-    from workflow_lib.formats.public import ATLASES, fetch_atlas
-    from workflow_lib.formats.sample_tables import read_cell_types
-    from workflow_lib.formats.uxm_atlas import is_uxm_atlas, read_uxm_atlas
+    from workflow_lib.atlas.public import ATLASES, fetch_atlas
+    from workflow_lib.atlas.stored import read_atlas
+    from workflow_lib.atlas.uxm_atlas import is_uxm_atlas, read_uxm_atlas
+    from workflow_lib.io.downloads import fetch, is_remote
+    from workflow_lib.io.sample_tables import read_cell_types
 
     path = Path(reference).expanduser()
     if reference in ATLASES and not path.is_file():

@@ -10,8 +10,8 @@ from xopen import xopen
 from workflow_lib.demo import references
 from workflow_lib.demo.reads import BASES, find_cpgs, simulate_fragments, write_fastq
 from workflow_lib.files import atomic
-from workflow_lib.formats.sample_tables import read_sheet
-from workflow_lib.formats.spreadsheet import write_table
+from workflow_lib.io.sample_tables import read_sheet
+from workflow_lib.io.spreadsheet import write_table
 from workflow_lib.project.home import WORKFLOW
 
 PAIRS = 30_000

@@ -9,7 +9,7 @@ from workflow_lib.errors import InputError
 from workflow_lib.estimators import inputs
 from workflow_lib.estimators.celfie_em import iterate, log_likelihood
 from workflow_lib.estimators.products import aligned_zeros, from_blocks, to_blocks
-from workflow_lib.estimators.resampling import PLAIN, Scheme, as_proportions, binomial_intervals
+from workflow_lib.estimators.resampling import PLAIN, IntervalPlan, as_proportions, binomial_intervals
 from workflow_lib.estimators.simplex import Floats, one_thread
 
 LEVEL_MARGIN = 1e-3  # fixed levels keep this far from 0 and 1, where one miscalled read would be impossible
@@ -19,7 +19,7 @@ SINGLE_PRECISION_TOLERANCE = 1e-5  # a smaller tolerance needs double precision
 @dataclass(frozen=True, eq=False)
 class CelfieFit:
     proportions: Floats  # (n_samples, n_types + unknowns); rows sum to 1
-    lower: Floats  # 95% limits, then those of the scheme's groups
+    lower: Floats  # 95% limits, then those of the plan's groups
     upper: Floats
     levels: Floats  # (n_types + unknowns, n_markers)
     log_likelihood: float
@@ -40,7 +40,7 @@ def fit_celfie(
     tolerance: float = 1e-4,
     seed: int = 0,
     start: ArrayLike | None = None,
-    scheme: Scheme = PLAIN,
+    plan: IntervalPlan = PLAIN,
 ) -> CelfieFit:
     """Run the EM from `restarts` random proportions, or once from `start`, and keep the most likely result.
 
@@ -88,7 +88,7 @@ def fit_celfie(
         return likelihood, alpha, beta, n_iter, converged
 
     likelihood, alpha, beta, n_iter, converged = max((run(as_proportions(a)) for a in starts), key=lambda fit: fit[0])
-    lower, upper = binomial_intervals(alpha, beta, meth, meth + unmeth, scheme, seed)
+    lower, upper = binomial_intervals(alpha, beta, meth, meth + unmeth, plan, seed)
     if ref_depth is None:
         beta[: len(fixed)] = reference
     return CelfieFit(alpha, lower, upper, beta, likelihood, n_iter, converged)

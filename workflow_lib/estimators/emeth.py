@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from workflow_lib.errors import InputError, suggest
 from workflow_lib.estimators import emeth_em as em
 from workflow_lib.estimators import inputs
-from workflow_lib.estimators.resampling import PLAIN, Scheme, resampled_intervals, smoothed_curvature
+from workflow_lib.estimators.resampling import PLAIN, IntervalPlan, resampled_intervals, smoothed_curvature
 from workflow_lib.estimators.simplex import Floats, one_thread
 
 logger = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ ARRAY_VARIANCE_FLOOR = 0.001
 @dataclass(frozen=True, eq=False)
 class EmethFit:
     proportions: Floats  # (n_samples, n_types); rows sum to 1 - purity
-    lower: Floats  # 95% limits, then those of the scheme's groups
+    lower: Floats  # 95% limits, then those of the plan's groups
     upper: Floats
     tumour_levels: Floats | None  # (n_markers,); None without purity, NaN where nothing informs it
     aberrant: Floats  # (n_samples, n_markers), the chance of being aberrant; NaN where missing
@@ -57,7 +57,7 @@ def fit_emeth(
     max_iterations: int = 200,
     tolerance: float = TOLERANCE,
     seed: int = 0,
-    scheme: Scheme = PLAIN,
+    plan: IntervalPlan = PLAIN,
 ) -> EmethFit:
     """Fit `levels`, shape (n_samples, n_markers), to `ref_levels`, shape (n_types, n_markers). NaN means missing.
 
@@ -98,7 +98,7 @@ def fit_emeth(
 
     if np.median(fit.pi) > 0.5:
         logger.warning("EMeth finds most markers aberrant. The reference may not suit these samples.")
-    lower, upper = _intervals(model, fit, scheme, seed)
+    lower, upper = _intervals(model, fit, plan, seed)
     seen = model.root_precision > 0
     gamma = np.where(seen, em.aberrant_chance(model, fit, em.scaled_errors(model, fit)), np.nan)
     if learn_tumour:
@@ -106,8 +106,8 @@ def fit_emeth(
     consistent, aberrant = (float(s if model.power == 2 else 2 * s**2) for s in (fit.consistent, fit.aberrant))
     return EmethFit(
         proportions=fit.rho,
-        lower=np.minimum(lower, scheme.with_groups(fit.rho)),
-        upper=np.maximum(upper, scheme.with_groups(fit.rho)),
+        lower=np.minimum(lower, plan.with_groups(fit.rho)),
+        upper=np.maximum(upper, plan.with_groups(fit.rho)),
         tumour_levels=nu0 if learn_tumour or tumour_levels is not None else None,
         aberrant=gamma,
         variances=(consistent, aberrant),
@@ -241,7 +241,7 @@ def _subset(
     )
 
 
-def _intervals(model: em.Model, fit: em.Parameters, scheme: Scheme, seed: int) -> tuple[Floats, Floats]:
+def _intervals(model: em.Model, fit: em.Parameters, plan: IntervalPlan, seed: int) -> tuple[Floats, Floats]:
     def pull(errors: Floats) -> Floats:
         gamma = em.aberrant_chance(model, fit, errors)
         return (errors if model.power == 2 else np.sign(errors)) * (gamma / fit.aberrant + (1 - gamma) / fit.consistent)
@@ -255,6 +255,6 @@ def _intervals(model: em.Model, fit: em.Parameters, scheme: Scheme, seed: int) -
         curvature,
         total=1 - model.eta,
         prior_precision=2 * model.penalty,
-        scheme=scheme,
+        plan=plan,
         seed=seed,
     )

@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import gammaln
 
+from workflow_lib.atlas.uxm_atlas import UxmAtlas
+from workflow_lib.calls.fragments import Fragments
 from workflow_lib.errors import InputError
 from workflow_lib.estimators.simplex import solve_quadratic
 from workflow_lib.estimators.uxm import count_classes
-from workflow_lib.formats.fragments import Fragments
-from workflow_lib.formats.uxm_atlas import UxmAtlas
 from workflow_lib.tables import Atlas, Floats
 
 CORRELATIONS = (0.001, 0.1, 0.4)  # between a fragment's CpGs, in the beta-binomial patterns

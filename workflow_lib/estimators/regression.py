@@ -14,7 +14,7 @@ from workflow_lib.estimators import inputs
 from workflow_lib.estimators.resampling import (
     PLAIN,
     Constraint,
-    Scheme,
+    IntervalPlan,
     as_proportions,
     binomial_intervals,
     resampled_intervals,
@@ -34,7 +34,7 @@ LEVEL_MARGIN = 1e-3  # a level of 0 or 1 would make one miscalled read impossibl
 @dataclass(frozen=True, eq=False)
 class RegressionFit:
     proportions: Floats  # (n_samples, n_types); rows sum to 1
-    lower: Floats  # 95% limits, then those of the scheme's groups
+    lower: Floats  # 95% limits, then those of the plan's groups
     upper: Floats
 
 
@@ -46,7 +46,7 @@ def fit_regression(
     ref_levels: ArrayLike,
     *,
     seed: int = 0,
-    scheme: Scheme = PLAIN,
+    plan: IntervalPlan = PLAIN,
 ) -> RegressionFit:
     """Fit `levels`, shape (n_samples, n_markers), to `ref_levels`, shape (n_types, n_markers). NaN means missing.
 
@@ -66,7 +66,7 @@ def fit_regression(
     if method == "projection":
         reference, meth = np.clip(reference, LEVEL_MARGIN, 1 - LEVEL_MARGIN), np.clip(observed, 0, 1) * reads
         coefficients = np.array([_binomial(reference, *counts) for counts in zip(meth, reads, strict=True)])
-        lower, upper = binomial_intervals(coefficients, reference, meth, reads, scheme, seed)
+        lower, upper = binomial_intervals(coefficients, reference, meth, reads, plan, seed)
     else:
         solve: Callable[[Floats, Floats], Floats]
         if method == "svr":
@@ -77,7 +77,7 @@ def fit_regression(
         pull, curvature = _derivatives(method, observed, coefficients @ reference, seen)
         constraint: Constraint = "non-negative" if method in ("nnls", "qp") else "none"
         lower, upper = resampled_intervals(
-            coefficients, reference, pull, curvature, constraint=constraint, scheme=scheme, seed=seed
+            coefficients, reference, pull, curvature, constraint=constraint, plan=plan, seed=seed
         )
     return RegressionFit(as_proportions(coefficients), lower, upper)
 

@@ -19,7 +19,7 @@ Constraint = Literal["simplex", "non-negative", "none"]
 
 
 @dataclass(frozen=True, eq=False)
-class Scheme:
+class IntervalPlan:
     """What the resampling should know beyond the fit."""
 
     groups: Floats | None = None  # (n_groups, n_known_types), 0 or 1; these sums' limits follow those of the types
@@ -31,7 +31,7 @@ class Scheme:
         return np.concatenate([proportions, proportions[..., : self.groups.shape[1]] @ self.groups.T], axis=-1)
 
 
-PLAIN = Scheme()
+PLAIN = IntervalPlan()
 
 
 def resampled_intervals(
@@ -43,7 +43,7 @@ def resampled_intervals(
     constraint: Constraint = "simplex",
     total: Floats | float = 1.0,
     prior_precision: float = 0.0,
-    scheme: Scheme = PLAIN,
+    plan: IntervalPlan = PLAIN,
     seed: int = 0,
 ) -> tuple[Floats, Floats]:
     """Lower and upper limits, shape (n_samples, n_types + n_groups), for `coefficients` scaled to sum to `total`.
@@ -59,7 +59,7 @@ def resampled_intervals(
     # Fitted residuals are smaller than true errors, by the degrees of freedom that the fit used.
     n_markers = np.count_nonzero((pull != 0) | (curvature != 0), axis=1)
     spare = n_markers - n_types
-    spread = weighted_gram(design, pull**2 * scheme.redundancy)
+    spread = weighted_gram(design, pull**2 * plan.redundancy)
     spread = spread * (n_markers / np.maximum(spare, 1))[:, None, None] + prior
     # Between identical types there is neither pull nor curvature. Any split is as good, so let them slide.
     flat = FLAT * np.maximum(np.trace(hessians, axis1=1, axis2=2) / n_types, 1e-100)[:, None, None] * np.eye(n_types)
@@ -68,26 +68,26 @@ def resampled_intervals(
     draws = np.random.default_rng(seed).standard_normal((RESAMPLES // 2, n_types))
     draws = np.vstack([draws, -draws])
 
-    estimate = scheme.with_groups(as_proportions(coefficients))
+    estimate = plan.with_groups(as_proportions(coefficients))
     limits = np.empty((2, *estimate.shape))
     size = max(1, BLOCK_VALUES // 4 // (RESAMPLES * n_types**2))
     for first in range(0, n_samples, size):
         rows = slice(first, first + size)
         refits = _refit(coefficients[rows], hessians[rows], draws @ shake[rows], constraint)
-        resamples = scheme.with_groups(as_proportions(refits))
+        resamples = plan.with_groups(as_proportions(refits))
         limits[:, rows] = np.quantile(resamples, [0.025, 0.975], axis=1, method="median_unbiased")
     limits[:, spare <= 0] = [[[0.0]], [[1.0]]]
     return np.minimum(limits[0], estimate) * totals, np.maximum(limits[1], estimate) * totals
 
 
 def binomial_intervals(
-    proportions: Floats, levels: Floats, meth: Floats, depth: Floats, scheme: Scheme, seed: int
+    proportions: Floats, levels: Floats, meth: Floats, depth: Floats, plan: IntervalPlan, seed: int
 ) -> tuple[Floats, Floats]:
     """For a binomial likelihood. The width follows the residuals, which on real data far exceed binomial noise."""
     expected = np.clip(proportions @ levels, 1e-4, 1 - 1e-4)
     variance = expected * (1 - expected)
     pull = (meth - depth * expected) / variance
-    return resampled_intervals(proportions, levels, pull, depth / variance, scheme=scheme, seed=seed)
+    return resampled_intervals(proportions, levels, pull, depth / variance, plan=plan, seed=seed)
 
 
 def smoothed_curvature(pull: Callable[[Floats], Floats], residuals: Floats, width: Floats | float) -> Floats:

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from workflow_lib.atlas.uxm_atlas import UxmAtlas
+from workflow_lib.calls.fragments import Fragments
 from workflow_lib.errors import InputError
 from workflow_lib.estimators.simplex import solve_quadratic, weighted_gram
-from workflow_lib.formats.fragments import Fragments
-from workflow_lib.formats.uxm_atlas import UxmAtlas
 from workflow_lib.tables import REGION, Floats
 
 

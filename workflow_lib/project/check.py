@@ -8,19 +8,19 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from workflow_lib.analysis.groups import group_members
+from workflow_lib.atlas.cohort import gather_columns
+from workflow_lib.atlas.stored import read_atlas
+from workflow_lib.atlas.uxm_atlas import read_uxm_atlas
+from workflow_lib.caller.inspection import inspect_alignments
+from workflow_lib.calls.reader import inspect_call_file
 from workflow_lib.errors import InputError
+from workflow_lib.fastq.inspection import inspect_fastq
 from workflow_lib.files import atomic
-from workflow_lib.formats.atlases import read_atlas
-from workflow_lib.formats.calls import inspect_call_file
-from workflow_lib.formats.contigs import build_key
-from workflow_lib.formats.genome import Genome, open_genome
-from workflow_lib.formats.spreadsheet import listing
-from workflow_lib.formats.uxm_atlas import read_uxm_atlas
+from workflow_lib.genome.contigs import build_key
+from workflow_lib.genome.fasta import Genome, open_genome
+from workflow_lib.io.spreadsheet import listing
 from workflow_lib.project.model import Project
 from workflow_lib.project.sheets import Lane, Sample
-from workflow_lib.reads.fastq import inspect_fastq
-from workflow_lib.reads.inspection import inspect_alignments
-from workflow_lib.reference.cohort import gather_columns
 
 PROGRAMS = (
     "fastqc",

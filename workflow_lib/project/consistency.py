@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from workflow_lib.analysis.methods import FRAGMENT_METHODS
-from workflow_lib.analysis.study import StudySettings, check_study
 from workflow_lib.errors import InputError, suggest
-from workflow_lib.formats.sample_tables import purities
-from workflow_lib.formats.spreadsheet import listing
+from workflow_lib.fastq.kits import check_kit
+from workflow_lib.io.sample_tables import purities
+from workflow_lib.io.spreadsheet import listing
 from workflow_lib.project.model import Project
-from workflow_lib.reads.kits import check_kit
+from workflow_lib.stats.study import StudySettings, check_study
 from workflow_lib.tables import spelling_clashes
 
 

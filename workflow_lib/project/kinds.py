@@ -3,11 +3,11 @@
 import re
 from typing import Literal
 
+from workflow_lib.atlas.marker_tables import is_marker_table
+from workflow_lib.caller.inspection import is_alignment
+from workflow_lib.calls.reader import FORMATS
 from workflow_lib.errors import InputError, suggest
-from workflow_lib.formats.calls import FORMATS
-from workflow_lib.formats.marker_tables import is_marker_table
-from workflow_lib.reads.fastq import is_fastq
-from workflow_lib.reads.inspection import is_alignment
+from workflow_lib.fastq.inspection import is_fastq
 
 Kind = Literal["fastq", "alignment", "calls", "table"]
 _DECLARED: dict[str, Kind] = {"fastq": "fastq", "bam": "alignment", "cram": "alignment", "table": "table"}

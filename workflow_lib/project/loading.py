@@ -9,16 +9,16 @@ from typing import Any
 import pandas as pd
 
 from workflow_lib.analysis.emeth_inputs import NAMED_WEIGHTS
+from workflow_lib.atlas.marker_tables import is_marker_table, read_marker_table
+from workflow_lib.atlas.public import ATLASES, CHAINS, GENOMES, MANIFESTS
+from workflow_lib.atlas.uxm_atlas import is_uxm_atlas
 from workflow_lib.errors import InputError, raise_problems, suggest
-from workflow_lib.formats.contigs import build_key
-from workflow_lib.formats.marker_tables import is_marker_table, read_marker_table
-from workflow_lib.formats.public import ATLASES, CHAINS, GENOMES, MANIFESTS
-from workflow_lib.formats.uxm_atlas import is_uxm_atlas
+from workflow_lib.fastq.kits import KITS
+from workflow_lib.genome.contigs import build_key
 from workflow_lib.project.config import Config, complete_config, use_cache
 from workflow_lib.project.consistency import conflicts
 from workflow_lib.project.model import Project
 from workflow_lib.project.sheets import Lane, Sample, Sheet, load_sheet
-from workflow_lib.reads.kits import KITS
 
 
 def load_project(given: Mapping[str, Any]) -> Project:

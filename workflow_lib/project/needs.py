@@ -4,11 +4,11 @@ import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from workflow_lib.align.index import alignment_memory, check_index_memory, index_memory, memory_limit
 from workflow_lib.errors import InputError
 from workflow_lib.files import cache_root
-from workflow_lib.formats.genome import open_genome
+from workflow_lib.genome.fasta import open_genome
 from workflow_lib.project.model import Project
-from workflow_lib.reads.index import alignment_memory, check_index_memory, index_memory, memory_limit
 
 HUMAN_BASES = 3_100_000_000
 TABLE_MEMORY = 2e9  # every step after alignment streams

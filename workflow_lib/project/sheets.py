@@ -10,12 +10,12 @@ from typing import Literal
 import pandas as pd
 
 from workflow_lib.errors import InputError, suggest
-from workflow_lib.formats.contigs import build_key
-from workflow_lib.formats.sample_tables import read_sheet
+from workflow_lib.fastq.kits import KITS, Kit
+from workflow_lib.genome.contigs import build_key
+from workflow_lib.io.sample_tables import read_sheet
 from workflow_lib.project.config import Config
 from workflow_lib.project.kinds import Kind, file_kind
 from workflow_lib.project.sources import Sources, safe_name
-from workflow_lib.reads.kits import KITS, Kit
 
 MAX_ROWS = 100_000
 MAX_NAME_BYTES = 200  # a name becomes a file name, and file systems stop at 255

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from workflow_lib.errors import InputError
-from workflow_lib.formats.downloads import is_remote
+from workflow_lib.io.downloads import is_remote
 
 OUTPUT_FOLDERS = ("results", "work", "logs")
 

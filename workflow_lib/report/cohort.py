@@ -6,8 +6,8 @@ from itertools import cycle
 import pandas as pd
 
 from workflow_lib.analysis.results import Results
-from workflow_lib.analysis.statistics import Findings, by_sample
 from workflow_lib.analysis.unknowns import is_unknown
+from workflow_lib.stats.findings import Findings, by_sample
 
 # Paul Tol's muted scheme, whose nine hues stay distinct under colour blindness. Further types get shades of them.
 # No 40 colours are distinct, so a type's name always stands beside its colour.

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from workflow_lib import __version__
-from workflow_lib.analysis.permutation import RELABELLINGS
 from workflow_lib.report.cohort import Cohort
 from workflow_lib.report.wording import count, series
+from workflow_lib.stats.permutation import RELABELLINGS
 
 # A work is listed when the paragraph holds its key.
 WORKS = {

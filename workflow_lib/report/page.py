@@ -9,7 +9,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from numpy.typing import NDArray
 
 from workflow_lib.analysis.results import Results
-from workflow_lib.analysis.statistics import GENOMES_PER_NG, SIGNIFICANT, Findings
 from workflow_lib.files import StrPath, atomic
 from workflow_lib.report import atlas_figures, cohort_figures, study_figures, summary, wording
 from workflow_lib.report.canvas import house_style, publish, remove_stale
@@ -18,6 +17,7 @@ from workflow_lib.report.markers import fitted_levels, marker_names, model_level
 from workflow_lib.report.methods_text import flattened, methods_paragraph
 from workflow_lib.report.packing import pack
 from workflow_lib.report.tables import page_tables
+from workflow_lib.stats.findings import GENOMES_PER_NG, SIGNIFICANT, Findings
 
 
 def write_report(folder: StrPath, results: Results, findings: Findings, provenance: Mapping[str, Any]) -> None:

@@ -9,12 +9,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from workflow_lib.analysis.comparisons import contrasts
-from workflow_lib.analysis.statistics import SIGNIFICANT, by_sample
-from workflow_lib.analysis.survival import follow_up, kaplan_meier
 from workflow_lib.report.canvas import INK, Hover, Plot, dots, panels, percent_axis
 from workflow_lib.report.cohort import Cohort
 from workflow_lib.report.wording import count, p_value, short, wrapped
+from workflow_lib.stats.comparisons import contrasts
+from workflow_lib.stats.findings import SIGNIFICANT, by_sample
+from workflow_lib.stats.survival import follow_up, kaplan_meier
 
 GROUP_PANELS, OTHER_PANELS, PLOTTED_VARIABLES = 48, 8, 6
 GROUP_ROWS = 100  # groups x rows of panels: a figure about 25 inches tall

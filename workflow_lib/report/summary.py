@@ -6,11 +6,11 @@ from typing import Any
 
 import pandas as pd
 
-from workflow_lib.analysis.comparisons import Contrast, contrasts
-from workflow_lib.analysis.statistics import SIGNIFICANT
 from workflow_lib.analysis.unknowns import is_unknown
 from workflow_lib.report.cohort import Cohort
 from workflow_lib.report.wording import count, number, p_value, percent, series
+from workflow_lib.stats.comparisons import Contrast, contrasts
+from workflow_lib.stats.findings import SIGNIFICANT
 
 LISTED = 3  # findings under one heading
 LARGE_UNKNOWN = 0.1

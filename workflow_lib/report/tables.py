@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from workflow_lib.analysis.statistics import SIGNIFICANT
 from workflow_lib.analysis.unknowns import is_unknown
 from workflow_lib.analysis.validate import confusable_types
 from workflow_lib.report.cohort import Cohort
 from workflow_lib.report.summary import blend
 from workflow_lib.report.wording import number, p_value, percent
+from workflow_lib.stats.findings import SIGNIFICANT
 
 MAX_SHARE_CELLS = 200_000  # beyond this the table of shares is left to proportions.tsv
 _VERDICT_ORDER = {"fail": 0, "warn": 1, "ok": 2}

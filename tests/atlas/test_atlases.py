@@ -1,0 +1,62 @@
+from pathlib import Path
+
+import pytest
+from numpy.testing import assert_allclose
+
+from workflow_lib.atlas.stored import read_atlas, write_atlas
+from workflow_lib.errors import InputError
+
+FORMAT_1 = Path(__file__).with_name("atlas_format_1.tsv")  # never changes: every release must open it
+PLAIN = "probe,a1,a2,b1\ncg1,0.1,0.3,0.9\n"
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(text):
+        (tmp_path / "atlas.txt").write_text(text)
+        return tmp_path / "atlas.txt"
+
+    return save
+
+
+def test_format_1_opens():
+    atlas = read_atlas(FORMAT_1)
+    assert (atlas.build, atlas.labels) == ("hg38", ("liver", "liver", "small_intestine"))
+    assert atlas.replicates.names == ("donor 1", "002", "small_intestine")
+    assert_allclose(atlas.pooled.meth, [[4, 9], [18.5, 2]])
+    assert_allclose(atlas.pooled.depth, [[40, 10], [20, 8]])
+
+
+def test_what_is_written_is_format_1(tmp_path):
+    write_atlas(tmp_path / "atlas.tsv", read_atlas(FORMAT_1))
+    assert (tmp_path / "atlas.tsv").read_text() == FORMAT_1.read_text()
+
+
+def test_a_type_can_be_added_in_a_spreadsheet(saved):
+    added = [",,,,,,,,,,", ",,,,,,,,,,", ",lung_meth,lung_depth", ",1,2", ",3,4"]
+    lines = FORMAT_1.read_text().replace("\t", ",").splitlines()
+    atlas = read_atlas(saved("\n".join(line + more for line, more in zip(lines, added, strict=True))))
+    assert (atlas.build, atlas.cell_types) == ("hg38", ("liver", "small_intestine", "lung"))
+
+
+def test_later_format_is_refused_before_its_columns_are_read(saved):
+    with pytest.raises(InputError, match=r"format 2.*Upgrade"):
+        read_atlas(saved("# cytosift atlas format: 2\nsomething\tnew\n"))
+
+
+def test_replicates_are_labelled_by_a_mapping(saved, caplog):
+    atlas = read_atlas(saved(PLAIN), {"a1": "A", "a2": "A", "b1": "B", "c1": "C"})
+    assert (atlas.build, atlas.cell_types) == (None, ("A", "B"))
+    assert_allclose(atlas.pooled.levels, [[0.2], [0.9]])
+    assert "'c1'" in caplog.text
+    assert read_atlas(FORMAT_1, {"002": "tumour"}).labels == ("liver", "tumour", "small_intestine")
+
+
+def test_misspelt_replicate_does_not_become_a_cell_type(saved):
+    with pytest.raises(InputError, match=r"no row for 'a2'.*names 'A2'"):
+        read_atlas(saved(PLAIN), {"a1": "A", "A2": "A", "b1": "B"})
+
+
+def test_type_without_data_is_refused(saved):
+    with pytest.raises(InputError, match="'b' has no data"):
+        read_atlas(saved("probe,a,b\ncg1,0.5,\n"))

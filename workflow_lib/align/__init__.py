@@ -1,0 +1,1 @@
+"""Indexes, minibwa and duplicates."""

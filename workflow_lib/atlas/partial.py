@@ -1,0 +1,35 @@
+"""Calls that hold only the marker regions, and so serve those markers alone."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from workflow_lib.calls.cpgs import CpGCounts
+from workflow_lib.errors import InputError
+from workflow_lib.genome.contigs import contig_key
+from workflow_lib.genome.intervals import rows_by_contig
+
+
+def regions_key(regions: pd.DataFrame) -> str:
+    rows = zip(map(contig_key, regions["chrom"]), regions["start"].tolist(), regions["end"].tolist(), strict=True)
+    return hashlib.sha256(repr(sorted(set(rows))).encode()).hexdigest()[:16]
+
+
+def keep_inside(blocks: Iterable[CpGCounts], regions: pd.DataFrame) -> Iterator[CpGCounts]:
+    """Outside the regions only some of the reads were aligned, so counts there would mislead."""
+    bounds, rows_on = regions[["start", "end"]].to_numpy(), rows_by_contig(regions)
+    for block in blocks:
+        starts, ends = np.sort(bounds[rows_on.get(contig_key(block.chrom), [])], axis=0).T
+        inside = np.searchsorted(starts, block.pos, side="right") > np.searchsorted(ends, block.pos, side="right")
+        yield CpGCounts(block.chrom, block.pos[inside], block.meth[inside], block.depth[inside])
+
+
+def refuse_other_regions(notes: Mapping[str, Any], regions: pd.DataFrame) -> None:
+    if notes.get("scope") == "markers" and notes.get("regions_key") != regions_key(regions):
+        raise InputError(
+            "Its calls were made under `scope: markers` for other markers, and hold no others. "
+            "Give its reads or alignments instead, or use the atlas that the calls were made for."
+        )

@@ -1,0 +1,100 @@
+"""Atlases: marker tables whose columns are cell types or their replicates."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from workflow_lib.atlas.marker_tables import parse_marker_table, write_marker_table
+from workflow_lib.errors import InputError
+from workflow_lib.files import StrPath
+from workflow_lib.genome.contigs import build_key
+from workflow_lib.io.delimited import Table
+from workflow_lib.io.spreadsheet import listing
+from workflow_lib.tables import Atlas
+
+log = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+VERSION_KEY = "cytosift atlas format"
+REPLICATE_MARK = "|"
+
+
+def read_atlas(path: StrPath, cell_types: Mapping[str, str] | None = None, *, build: str | None = None) -> Atlas:
+    """`cell_types` gives each replicate's type, by the name of its column. An atlas not on `build` is refused."""
+    table = Table(path)
+    version = _comment(table, VERSION_KEY)
+    if version is not None and not (version.isdecimal() and int(version) <= FORMAT_VERSION):
+        raise InputError(
+            f"{path} has atlas format {version}, but this cytosift reads up to format {FORMAT_VERSION}. "
+            "Upgrade cytosift to read it."
+        )
+    replicates = parse_marker_table(table)
+    columns = replicates.names
+    labels = [column.partition(REPLICATE_MARK)[0].strip() for column in columns]
+    names = [column.split(REPLICATE_MARK, 1)[-1].strip() for column in columns]
+    if len(set(names)) < len(names):
+        names = list(columns)
+    if cell_types is not None:
+        labels = _relabel(path, columns, names, labels, cell_types, stored=version is not None)
+    if unlabelled := [column for column, label in zip(columns, labels, strict=True) if not label]:
+        raise InputError(f"{path}: {listing(unlabelled)} has an empty cell type. Give it one.")
+    atlas = Atlas(replace(replicates, names=tuple(names)), tuple(labels), _comment(table, "build"))
+    if build and atlas.build and build_key(atlas.build) != build_key(build) and "probe" not in replicates.markers:
+        raise InputError(f"{path} is on {atlas.build}, but `build` is {build}. Use the atlas's build and its genome.")
+    measured = set(atlas.type_index[~np.isnan(replicates.levels).all(axis=1)])
+    if empty := [name for index, name in enumerate(atlas.cell_types) if index not in measured]:
+        raise InputError(f"{path}: cell type {listing(empty)} has no data at any marker. Fill it in or remove it.")
+    return atlas
+
+
+def write_atlas(path: StrPath, atlas: Atlas) -> None:
+    if marked := [label for label in atlas.cell_types if REPLICATE_MARK in label]:
+        raise InputError(f"Cell type {listing(marked)} holds '{REPLICATE_MARK}', which marks replicates. Rename it.")
+    replicates = Counter(atlas.labels)
+    columns = tuple(
+        f"{label}{REPLICATE_MARK}{name.removeprefix(label + REPLICATE_MARK)}" if replicates[label] > 1 else label
+        for name, label in zip(atlas.replicates.names, atlas.labels, strict=True)
+    )
+    build = [f"build: {' '.join(atlas.build.split())}"] if atlas.build else []
+    comments = (f"{VERSION_KEY}: {FORMAT_VERSION}", *build)
+    write_marker_table(path, replace(atlas.replicates, names=columns), comments=comments)
+
+
+def _comment(table: Table, key: str) -> str | None:
+    # A spreadsheet may have quoted the line and padded it with empty cells.
+    pattern = rf'[\s"]*#\s*{key}:\s*(.+?)[\s",;]*'
+    return next((found[1] for line in table.preamble if (found := re.fullmatch(pattern, line, re.IGNORECASE))), None)
+
+
+def _relabel(
+    path: StrPath,
+    columns: tuple[str, ...],
+    names: list[str],
+    labels: list[str],
+    cell_types: Mapping[str, str],
+    *,
+    stored: bool,
+) -> list[str]:
+    # A plain table's column that was left out by mistake would become a cell type and take its own type's share.
+    unnamed = [
+        column
+        for column, name in zip(columns, names, strict=True)
+        if column not in cell_types and name not in cell_types and not stored and REPLICATE_MARK not in column
+    ]
+    unused = sorted(cell_types.keys() - {*columns, *names})
+    hint = f" It names {listing(unused)}, which the reference lacks." if unused else ""
+    if unnamed or (unused and len(unused) == len(cell_types)):
+        raise InputError(
+            f"{path}: the table of cell types has no row for {listing(unnamed or names)}.{hint} "
+            "Give each reference column a cell type, or remove the column."
+        )
+    if unused:
+        log.warning("%s has no column for %s, from the table of cell types.", path, listing(unused))
+    return [
+        cell_types.get(column, cell_types.get(name, label))
+        for column, name, label in zip(columns, names, labels, strict=True)
+    ]

@@ -1,0 +1,101 @@
+"""Atlases of the share of unmethylated fragments, in the layout of Loyfer et al. 2023."""
+
+import re
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from workflow_lib.errors import InputError
+from workflow_lib.files import StrPath
+from workflow_lib.genome.fasta import Genome
+from workflow_lib.genome.intervals import HEADINGS, heading_key, read_intervals
+from workflow_lib.io.delimited import Table
+from workflow_lib.io.spreadsheet import as_numbers, listing, read_table
+from workflow_lib.tables import REGION, Floats
+
+DESCRIPTIVE = ("startcpg", "endcpg", "target", "name", "direction")
+MIN_PLACED = 0.9  # of markers; on another build about 1 in 100 fits by chance
+
+
+@dataclass(frozen=True, eq=False)
+class UxmAtlas:
+    markers: pd.DataFrame  # chrom, start, end in BED coordinates, and `direction`: "U" or "M"
+    cell_types: tuple[str, ...]
+    shares: Floats  # (n_types, n_markers), of fragments in the marker's direction; a marker with a NaN is not used
+    min_cpgs: int  # a fragment counts if this many of its CpGs in the marker have a call
+
+    @property
+    def complete(self) -> NDArray[np.bool_]:
+        return np.isfinite(self.shares.sum(axis=0))
+
+
+def is_uxm_atlas(path: StrPath) -> bool:
+    keys = [heading_key(name) for name in Table(path).header]
+    return set(DESCRIPTIVE) <= set(keys) and len(keys) > len(REGION) + len(DESCRIPTIVE)
+
+
+def read_uxm_atlas(path: StrPath, genome: Genome | None = None) -> UxmAtlas:
+    """Repeated markers and those with a missing share are dropped. With `genome`, another build is refused.
+
+    The markers also have their target as `cell_type`.
+    """
+    if not is_uxm_atlas(path):
+        raise InputError(
+            f"{path} is not a UXM atlas: it needs the columns chr, start, end, startCpG, endCpG, target, name and "
+            "direction, then one for each cell type."
+        )
+    table = read_table(path)
+    column = {heading_key(name): table[name] for name in table.columns}
+    taken = {*DESCRIPTIVE, *chain(*HEADINGS)}
+    cell_types = tuple(name for name in table.columns if heading_key(name) not in taken)
+    if len(cell_types) < 2:
+        raise InputError(f"{path} needs two or more cell types, a column each.")
+    shares = as_numbers(path, table[list(cell_types)])
+    direction = column["direction"].str.upper()
+    for row in np.flatnonzero(~direction.isin(["U", "M"]))[:1]:
+        raise InputError(f"{path}, line {table.index[row]}: direction is '{direction.iloc[row]}'. Write U or M.")
+    for row, at in np.argwhere((shares < 0) | (shares > 1))[:1]:
+        raise InputError(
+            f"{path}, line {table.index[row]}: {cell_types[at]} has {shares[row, at]:g}. Give shares from 0 to 1."
+        )
+
+    markers = read_intervals(path)[REGION].assign(cell_type=column["target"].to_numpy(), direction=direction.to_numpy())
+    if genome is not None:
+        _check_build(path, markers, as_numbers(path, column["endcpg"]) - as_numbers(path, column["startcpg"]), genome)
+    keep = ~markers.duplicated([*REGION, "direction"]).to_numpy() & np.isfinite(shares).all(axis=1)
+    if not keep.any():
+        emptiest = [cell_types[at] for at in np.argsort(np.isfinite(shares).sum(axis=0), kind="stable")[:2]]
+        raise InputError(f"{path}: every marker lacks a share. Remove the emptiest cell types ({listing(emptiest)}).")
+    return UxmAtlas(markers[keep].reset_index(drop=True), cell_types, shares[keep].T.copy(), _min_cpgs(path))
+
+
+def _min_cpgs(path: StrPath) -> int:
+    stated = set(re.findall(r"(?<![a-z])l([3-9])(?!\d)", Path(path).name.lower()))
+    if len(stated) != 1:
+        raise InputError(
+            f"{path}: a UXM atlas's file name must say how many CpGs its fragments needed, as the l4 in "
+            "Atlas.U25.l4.hg38.tsv does. Rename the file; the published atlases are all l4."
+        )
+    return int(stated.pop())
+
+
+def _check_build(path: StrPath, markers: pd.DataFrame, n_cpgs: Floats, genome: Genome) -> None:
+    """On its own build, a marker starts at a CpG and holds as many as its CpG numbers say."""
+    fits = within = 0
+    for name, rows in markers.groupby("chrom").indices.items():
+        if (chrom := genome.resolve(str(name))) is None:
+            continue
+        start, end = (markers[bound].to_numpy()[rows] for bound in ("start", "end"))
+        cpgs = genome.cpgs(chrom)
+        first, at_start, stop = (np.searchsorted(cpgs, bound) for bound in (start, start + 1, end))
+        fits += int(((at_start > first) & (stop - first == n_cpgs[rows])).sum())
+        within += int((end <= genome.lengths[chrom]).sum())
+    if fits < max(MIN_PLACED * within, 1):
+        raise InputError(
+            f"{path}: only {fits:,} of its {len(markers):,} markers match the genome's CpGs, so it was made for "
+            "another build. Use the atlas for this genome's build."
+        )

@@ -1,0 +1,1 @@
+"""Alignments to CpG counts, fragments and library QC."""

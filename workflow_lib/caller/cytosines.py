@@ -1,0 +1,207 @@
+"""What reads show at the genome's cytosines."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workflow_lib.caller.records import READ2, REVERSE, TOP, A, Bytes, C, G, N, Reads, T, base_at, unsigned
+from workflow_lib.genome.fasta import Genome
+from workflow_lib.kernels import kernel
+
+Ints = NDArray[np.int64]
+
+WINDOW = 1 << 18  # bases of the genome held at a time, plus the overhang of reads
+KEPT, CONVERTED = 0, 1  # any other base is 2 + its code
+NON_CPG, CPG = 0, 1
+# Mates' keys differ in the last bit only. `due` is where the later mate starts.
+CALL = np.dtype([("key", "i8"), ("due", "i4"), ("pos", "i4"), ("state", "u1"), ("quality", "u1")])
+_CODES = bytes({65: A, 67: C, 71: G, 84: T}.get(letter, N) for letter in range(256))
+# By strand and base. Code 0 is "=", the genome's own base.
+_STATE = np.tile(np.arange(2, 18, dtype=np.uint8), (2, 1))
+_STATE[0, [0, C, T]] = _STATE[1, [0, G, A]] = [KEPT, KEPT, CONVERTED]
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    """Reads that start near each other, with the genome under them and one base beyond."""
+
+    chrom: str
+    reads: Reads
+    bases: Bytes  # in BAM's codes
+    origin: int  # the position of bases[0]
+
+
+def windows(reads: Reads, chroms: Sequence[str | None], genome: Genome) -> Iterator[Window]:
+    """Split sorted reads. `chroms` gives the genome's name for each of the file's contigs."""
+    cuts = np.flatnonzero(np.diff(reads["contig"]) | np.diff(reads["pos"] // WINDOW)) + 1
+    for part in np.split(reads, cuts) if len(reads) else []:
+        chrom = str(chroms[part["contig"][0]])
+        origin, end = int(part["pos"][0]) - 1, int(part["end"].max()) + 1
+        text = genome.sequence(chrom, min(origin, genome.lengths[chrom]), end).tobytes()
+        padded = (b"N" * (origin < 0) + text).ljust(end - origin, b"N")
+        yield Window(chrom, part, np.frombuffer(padded.translate(_CODES), np.uint8), origin)
+
+
+@kernel()
+def _matches(data: Bytes, read: np.void, blocks: Ints) -> tuple[int, int, int]:
+    """Fill rows of (first base, its position, length) for M, = and X; return their number, and the hard clips."""
+    count = index = left = right = 0
+    pos = int(read["pos"])
+    for operation in range(read["operations"]):
+        code = unsigned(data, read["cigar"] + 4 * operation, 4)
+        kind, length = code & 15, code >> 4
+        if kind == 0 or kind == 7 or kind == 8:
+            blocks[count, 0], blocks[count, 1], blocks[count, 2] = index, pos, length
+            count, index, pos = count + 1, index + length, pos + length
+        elif kind == 1 or kind == 4:
+            index += length
+        elif kind == 2 or kind == 3:
+            pos += length
+        elif kind == 5 and index == 0:
+            left += length
+        elif kind == 5:
+            right += length
+    return count, left, right
+
+
+def _room_for_matches(reads: Reads) -> Ints:
+    return np.empty((reads["operations"].max(), 3), np.int64)
+
+
+def compare(data: Bytes, window: Window) -> tuple[Ints, Ints]:
+    """Count each read's cytosines by [read, strand, context, state], and its A and T bases by [read, differs]."""
+    count = len(window.reads)
+    cytosines, others = np.zeros((count, 2, 2, 2), np.int64), np.zeros((count, 2), np.int64)
+    _compare(data, window.reads, window.bases, window.origin, _room_for_matches(window.reads), cytosines, others)
+    return cytosines, others
+
+
+@kernel(nogil=True)
+def _compare(data: Bytes, reads: Reads, bases: Bytes, origin: int, blocks: Ints, cytosines: Ints, others: Ints) -> None:
+    for number in range(len(reads)):
+        read = reads[number]
+        for block in range(_matches(data, read, blocks)[0]):
+            for step in range(blocks[block, 2]):
+                at = blocks[block, 1] - origin + step
+                base = base_at(data, read["seq"], blocks[block, 0] + step)
+                if bases[at] == C or bases[at] == G:
+                    strand = int(bases[at] == G)
+                    if _STATE[strand, base] <= CONVERTED:
+                        context = int(bases[at + 1 - 2 * strand] == C + G - bases[at])
+                        cytosines[number, strand, context, _STATE[strand, base]] += 1
+                elif bases[at] != N and base != N:
+                    others[number, int(base != 0 and base != bases[at])] += 1
+
+
+def read_calls(
+    data: Bytes, window: Window, keys: Ints, due: Ints, masks: Ints, min_quality: int, mbias: Ints, non_cpg: Ints
+) -> NDArray[np.void]:
+    """Every unmasked base on a CpG of the read's strand, as CALL rows. Quality is judged later, with the mate's.
+
+    `masks` is [mate, 5' or 3']. Adds to `mbias` [mate, cycle, state], before masking, and to `non_cpg` [state].
+    """
+    reads = window.reads
+    calls = np.empty(reads["length"].sum(), CALL)
+    room = _room_for_matches(reads), np.empty(reads["length"].max(), np.int64)
+    genome = window.bases, window.origin
+    count = _read_calls(data, reads, *genome, keys, due, masks, min_quality, *room, calls, mbias, non_cpg)
+    return calls[:count].copy()
+
+
+@kernel(nogil=True)
+def _read_calls(
+    data: Bytes,
+    reads: Reads,
+    bases: Bytes,
+    origin: int,
+    keys: Ints,
+    due: Ints,
+    masks: Ints,
+    min_quality: int,
+    blocks: Ints,
+    steps: Ints,
+    calls: NDArray[np.void],
+    mbias: Ints,
+    non_cpg: Ints,
+) -> int:
+    count = kept = converted = 0
+    for number in range(len(reads)):
+        read = reads[number]
+        n_blocks, left, right = _matches(data, read, blocks)
+        if n_blocks == 0:
+            continue
+        strand, mate, reverse = read["strand"], int(read["flag"] & READ2 > 0), read["flag"] & REVERSE > 0
+        target, partner, beside = (C, G, 1) if strand == TOP else (G, C, -1)
+        seq, length = int(read["seq"]), int(read["length"])
+        qualities = seq + (length + 1) // 2
+        # The 5' mask counts cycles, clipped or not. The 3' mask counts from the last aligned base, before any adapter.
+        if reverse:
+            low, high = blocks[0, 0] + masks[mate, 1], length + right - masks[mate, 0]
+        else:
+            low, high = masks[mate, 0] - left, blocks[n_blocks - 1, 0] + blocks[n_blocks - 1, 2] - masks[mate, 1]
+
+        for block in range(n_blocks):
+            first, start = blocks[block, 0], blocks[block, 1] - origin
+            # Listing the cytosines first avoids a branch that no processor can predict.
+            found = 0
+            for step in range(blocks[block, 2]):
+                steps[np.uint64(found)] = step
+                found += bases[np.uint64(start + step)] == target
+            for hit in range(found):
+                index, at = first + steps[hit], start + steps[hit]
+                state, quality = _STATE[strand, base_at(data, seq, index)], data[np.uint64(qualities + index)]
+                inside, good = (low <= index) & (index < high), quality >= min_quality
+                if bases[np.uint64(at + beside)] != partner:
+                    kept += inside & good & (state == KEPT)
+                    converted += inside & good & (state == CONVERTED)
+                    continue
+                cycle = length + right - 1 - index if reverse else left + index
+                if good and state <= CONVERTED and cycle < mbias.shape[1]:
+                    mbias[mate, cycle, state] += 1
+                if inside:
+                    call = calls[count]
+                    call["key"], call["due"], call["pos"] = keys[number], due[number], origin + at - strand
+                    call["state"], call["quality"] = state, quality
+                    count += 1
+    non_cpg[KEPT] += kept
+    non_cpg[CONVERTED] += converted
+    return count
+
+
+def join_mates(calls: NDArray[np.void], min_quality: int) -> NDArray[np.int32]:
+    """One call per fragment and CpG, as the rows fragment, position and state."""
+    starts = np.flatnonzero(np.r_[True, (np.diff(calls["key"]) != 0) | (np.diff(calls["pos"]) <= 0)][: len(calls)])
+    order = np.argsort(calls["key"][starts])
+    joined = np.empty((3, len(calls)), np.int32)
+    count = _join(calls, starts[order], np.append(starts[1:], len(calls))[order], min_quality, joined)
+    return joined[:, :count]
+
+
+@kernel(nogil=True)
+def _join(calls: NDArray[np.void], starts: Ints, ends: Ints, min_quality: int, joined: NDArray[np.int32]) -> int:
+    count = read = 0
+    while read < len(starts):
+        a, a_end, b, b_end = starts[read], ends[read], 0, 0
+        read += 1
+        if read < len(starts) and calls[starts[read]]["key"] == calls[a]["key"] ^ 1:
+            b, b_end = starts[read], ends[read]
+            read += 1
+        while a < a_end or b < b_end:
+            take_a = b == b_end or (a < a_end and calls[a]["pos"] <= calls[b]["pos"])
+            take_b = a == a_end or (b < b_end and calls[b]["pos"] <= calls[a]["pos"])
+            best = a if take_a and not (take_b and calls[b]["quality"] > calls[a]["quality"]) else b
+            quality, tied = int(calls[best]["quality"]), False
+            if take_a and take_b:
+                # Agreement earns a fifth more; in a dispute the better base keeps only its lead.
+                if calls[a]["state"] == calls[b]["state"]:
+                    quality += quality // 5
+                else:
+                    quality -= calls[a + b - best]["quality"]
+                    tied = quality == 0
+            if quality >= min_quality and not tied and calls[best]["state"] <= CONVERTED:
+                joined[0, count], joined[1, count], joined[2, count] = read, calls[best]["pos"], calls[best]["state"]
+                count += 1
+            a, b = a + take_a, b + take_b
+    return count

@@ -1,0 +1,59 @@
+"""Fragments at markers, from alignments."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from workflow_lib.caller.lane import FragmentCalls, Settings, call_lane
+from workflow_lib.caller.regions import Regions
+from workflow_lib.calls.fragments import Fragments
+from workflow_lib.fastq.kits import Kit
+from workflow_lib.files import StrPath
+from workflow_lib.genome.fasta import Genome
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_PARTS = 256  # summed at a time
+
+
+def alignment_fragments(
+    paths: Sequence[StrPath],
+    genome: Genome,
+    kit: Kit,
+    regions: "pd.DataFrame",
+    *,
+    min_mapq: int = 10,
+    min_base_quality: int = 5,
+    threads: int = 1,
+    clipped: bool = False,
+) -> Fragments:
+    """The calls that `call_alignments` would count, grouped by fragment and cut to each row of `regions`."""
+    markers = Regions(regions, genome)
+    settings = Settings(genome, kit, min_mapq, min_base_quality, clipped, markers, max(threads, 1))
+    return Fragments.pool([call_lane(path, settings, partial(_tally, markers))[0] for path in paths])
+
+
+def _tally(markers: Regions, stream: Iterator[FragmentCalls]) -> Fragments:
+    parts = []
+    for calls in stream:
+        parts.append(_cut(calls, markers))
+        if len(parts) == _PARTS:
+            parts = [Fragments.pool(parts)]
+    return Fragments.pool(parts)
+
+
+def _cut(calls: FragmentCalls, markers: Regions) -> Fragments:
+    rows, starts, ends = markers.intervals[calls.chrom]
+    by_position = np.argsort(calls.pos)
+    pos = calls.pos[by_position]
+    first = np.searchsorted(pos, starts)
+    sizes = np.maximum(np.searchsorted(pos, ends) - first, 0)
+    # Every (marker, call) pair, as markers may overlap.
+    inside = by_position[np.arange(sizes.sum()) + np.repeat(first - np.cumsum(sizes) + sizes, sizes)]
+    pairs, pair, called = np.unique(
+        np.repeat(rows, sizes) << 32 | calls.fragment[inside], return_inverse=True, return_counts=True
+    )
+    return Fragments.tally(pairs >> 32, called, np.bincount(pair, calls.methylated[inside], len(pairs)))

@@ -1,0 +1,1 @@
+"""Call files to CpG counts, their liftover and their stored form."""

@@ -1,0 +1,38 @@
+"""Signs that calls count the wrong reads as methylated, as a bisulfite caller does with TAPS or 5-Base reads."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from workflow_lib.calls.cpgs import CpGCounts
+from workflow_lib.errors import InputError
+
+MIN_CONTROL_READS = 200
+MIN_SITES = 2_000
+_REMEDY = "For TAPS or 5-Base, give the alignments with `kit: taps`, or calls from a caller made for that chemistry."
+
+
+def check_controls(source: str, levels: Mapping[str, tuple[float, int]]) -> None:
+    """`levels` has the methylation and depth of cytosines that should be unmethylated."""
+    for name, label in (("non_cpg", "non-CpG cytosines"), ("lambda", "lambda DNA")):
+        level, depth = levels.get(name, (0.0, 0))
+        if depth >= MIN_CONTROL_READS and level > 0.8:
+            raise InputError(
+                f"{source}: {level:.0%} of calls in {label} are methylated, so the chemistry is inverted or the DNA "
+                f"was not converted. {_REMEDY}"
+            )
+
+
+def check_islands(source: str, blocks: Sequence[CpGCounts]) -> None:
+    """Vertebrates methylate lone CpGs and spare islands. Tumours narrow that gap, and inversion reverses it."""
+    dense, lone = [np.zeros(0)], [np.zeros(0)]
+    for block in blocks:
+        level, span = (block.meth / block.depth)[2:-2], block.pos[4:] - block.pos[:-4]
+        dense.append(level[span < 30])
+        lone.append(level[span > 400])
+    in_islands, elsewhere = np.concatenate(dense), np.concatenate(lone)
+    if min(len(in_islands), len(elsewhere)) >= MIN_SITES and in_islands.mean() > 0.65 and elsewhere.mean() < 0.3:
+        raise InputError(
+            f"{source}: CpG islands are {in_islands.mean():.0%} methylated and lone CpGs {elsewhere.mean():.0%}, the "
+            f"reverse of a methylome, so the chemistry is inverted or the count columns are swapped. {_REMEDY}"
+        )

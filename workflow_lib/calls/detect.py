@@ -1,0 +1,97 @@
+"""Which layouts a text file could have, judged by the file alone."""
+
+import re
+
+import numpy as np
+
+from workflow_lib.calls.layouts import BASES, LAYOUTS, STRANDS, Layout, counts, layout_chunks, level_disagrees
+from workflow_lib.errors import InputError
+from workflow_lib.io.columns import CONTIG, NUMBER, Head, is_number, read_chunks
+
+_MATCHES = {"n": is_number, "s": STRANDS.__contains__, "b": BASES.__contains__}
+
+
+def candidate_layouts(head: Head, format: str | None) -> list[Layout]:
+    """One layout, or look-alikes that differ only in where they put a CpG."""
+    if kind := re.search(r'description=".* (CH[GH]) (merged )?(methylation|logit)', head.header):
+        raise InputError(f"{head.path} holds {kind[1]} sites, not CpGs. Give MethylDackel's _CpG.bedGraph.")
+    fitting = [layout for layout in LAYOUTS if _fits(layout, head.fields)]
+    layouts = [layout for layout in fitting if format in (None, layout.name)]
+    if not layouts:
+        raise _unknown(head, format, fitting)
+    if len(layouts) > 1 and re.search(r'description=".* CpG methylation levels"', head.header):
+        layouts = [layout for layout in layouts if layout.name == "bedgraph"] or layouts
+    if len(layouts) > 1 and len(head.fields) == 5:
+        layouts = [_level_or_count(head, *layouts)]
+    _check_levels(head, layouts[0])
+    return layouts
+
+
+def _fits(layout: Layout, fields: list[str]) -> bool:
+    if len(fields) != len(layout.shape):
+        return False
+    for column, (kind, field) in enumerate(zip(layout.shape, fields, strict=True)):
+        if kind in _MATCHES and not _MATCHES[kind](field) and column != layout.level:
+            return False
+        # Contigs may be numbered, and methylKit's first column is then a number too.
+        if kind == "t" and column > layout.chrom and is_number(field):
+            return False
+    try:
+        return layout.span is None or layout.allows(np.diff(np.array(fields[layout.pos : layout.pos + 2], float)))[0]
+    except ValueError:
+        return False
+
+
+def _unknown(head: Head, format: str | None, fitting: list[Layout]) -> InputError:
+    row = repr(" ".join(head.fields)[:120])
+    if len(head.fields) <= 4:
+        return InputError(
+            f"{head.path} has {len(head.fields)} columns ({row}), so no read counts, which deconvolution needs. Give "
+            "Bismark's .cov file, or MethylDackel's bedGraph made without --fraction, --counts or --logit."
+        )
+    if fitting:
+        names = " or ".join(dict.fromkeys(layout.name for layout in fitting))
+        return InputError(f"{head.path}: {row} is no row of {format}, but fits {names}. Correct or remove `format`.")
+    return InputError(
+        f"{head.path}: its first row, {row}, with {len(head.fields)} columns, fits no known format of calls per site. "
+        "Give the caller's own output, or the columns chrom, start, start + 2, percent, methylated, unmethylated."
+    )
+
+
+def _level_or_count(head: Head, as_level: Layout, as_count: Layout) -> Layout:
+    """Five columns end with a depth, after either a fraction or a count."""
+    columns = next(read_chunks(head, {0: CONTIG, 3: NUMBER, 4: NUMBER})).columns
+    value, depth = columns[3], columns[4]
+    if (value > 1).any():
+        # Deep amplicons would let a percentage pass for a count.
+        if (value > 100).any() or (value > depth).any() or np.median(depth) <= 100:
+            return as_count
+        raise InputError(
+            f"{head.path}: column 4 could be a percentage or, as in {as_count.name}, a count of methylated reads. "
+            f"If it is a count, set `format` to {as_count.name}."
+        )
+    if ((value > 0) & (value < 0.9) & (depth > 1)).any():
+        return as_level
+    raise InputError(
+        f"{head.path}: column 4 is never above 1, so it could be a fraction ({as_level.name}) or a count of "
+        f"methylated reads ({as_count.name}). Set `format` to one of these."
+    )
+
+
+def _check_levels(head: Head, layout: Layout) -> None:
+    """Other tools write the same number of columns with other meanings, which a level beside the counts gives away."""
+    if layout.level is None:
+        return
+    chunk = next(layout_chunks(head, layout, level=True))
+    level, (meth, depth) = chunk.columns[layout.level], counts(chunk, layout)
+    bad = level_disagrees(layout, level, meth, depth)
+    if layout.meth:
+        problem = "has a level that is not methylated / (methylated + unmethylated). Check the columns' meaning."
+    else:
+        # Only an exact level is held to its own scale here: a fraction in place of a percentage must not pass.
+        bad = (depth > 0) & (np.abs(level / layout.full - meth / np.maximum(depth, 1)) > 0.0101)
+        problem = "has a level that no count of its reads gives. Give raw calls, not smoothed or rescaled levels."
+        if layout.full == 100 and 0 < level[depth > 0].max(initial=0) <= 1 and np.median(depth) < 50:
+            chunk.refuse(level > 0, f"has a fraction where {layout.name} has a percentage. Give the caller's own file.")
+    if bad.sum() > 0.1 * (depth > 0).sum():
+        chunk.refuse(bad, problem)

@@ -1,0 +1,182 @@
+"""The text formats of methylation calls, as data, and the one reader that serves them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workflow_lib.calls.rows import BOTH, EITHER, MAX_DEPTH, MINUS, PLUS, Rows
+from workflow_lib.io.columns import CONTIG, NUMBER, WORD, Chunk, Head, read_chunks, split_fields, word
+
+MAX_POSITION = 2**31 - 3
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where a format keeps each fact. Columns count from 0."""
+
+    name: str
+    shape: str  # a letter for each column: (n)umber, (t)ext, (s)trand, (b)ase or (.) anything
+    base: int = 0  # the coordinate of a contig's first base
+    chrom: int = 0
+    pos: int = 1
+    span: int | None = None  # the next column minus `pos`, in formats that have an end
+    strand: int | None = None
+    merged: bool = False  # with no strand column: whether a row is a CpG or one cytosine
+    meth: tuple[int, ...] = ()  # summed; with none, recovered from level and depth
+    unmeth: int | None = None
+    depth: int | None = None
+    level: int | None = None
+    full: int = 100  # the level of a fully methylated site
+    rounding: Literal["nearest", "down"] = "nearest"  # what the producer did to the level
+    context: int | None = None  # starts with CG at a CpG
+    code: int | None = None  # of the modification
+    lone_cytosines: bool = False  # other contexts stand among the merged CpGs, as rows of one base
+
+    def allows(self, span: NDArray[np.float64]) -> NDArray[np.bool_]:
+        return (span == self.span) | (self.lone_cytosines & (span == 1))
+
+
+_BEDGRAPH = Layout("bedgraph", "tnnnnn", span=1, level=3, meth=(4,), unmeth=5)
+_REPORT = Layout("bismark-report", "tnsnntt", base=1, strand=2, meth=(3,), unmeth=4, context=5)
+_ENCODE = Layout("encode", "tnn.nsnn.nn", span=1, strand=5, depth=9, level=10)
+_BISCUIT = Layout("biscuit", "tnn.n", span=1, level=3, depth=4, full=1)
+_CELFIE = Layout("celfie", "tnnnn", span=1, merged=True, meth=(3,), depth=4)
+
+# Of look-alikes that read a file identically, the first gives its name.
+LAYOUTS = (
+    replace(_BEDGRAPH, name="bismark-merged-cov", base=1, merged=True),
+    _BEDGRAPH,
+    replace(_BEDGRAPH, name="bedgraph-merged", span=2, merged=True),
+    replace(_BEDGRAPH, name="bismark-cov", base=1, span=0),
+    _REPORT,
+    replace(_REPORT, name="bismark-report-zero", base=0),
+    _ENCODE,
+    replace(_ENCODE, name="encode-gembs", shape=_ENCODE.shape + "ttn", rounding="down", context=11),
+    # Bisulfite cannot tell 5hmC from 5mC, so the other modifications (column 13) count as methylated.
+    replace(_ENCODE, name="modkit", shape=_ENCODE.shape + "n" * 7, meth=(11, 13), level=None, code=3),
+    _BISCUIT,
+    replace(_BISCUIT, shape="tnnbttt.n", context=5, level=7, depth=8, strand=3),
+    replace(_BEDGRAPH, name="biscuit", shape="tnnbtttnnn", context=5, level=7, meth=(8,), unmeth=9, strand=3),
+    replace(_BISCUIT, name="biscuit-merged", span=2, merged=True),
+    replace(_BISCUIT, name="biscuit-merged", shape="tnn.nt", span=2, merged=True, lone_cytosines=True),
+    replace(_BEDGRAPH, name="biscuit-merged", shape="tnnnnnt", span=2, merged=True, lone_cytosines=True),
+    _CELFIE,
+    replace(_CELFIE, span=2),
+    Layout("methylkit", "ttnsnnn", base=1, chrom=1, pos=2, strand=3, depth=4, level=5),
+    Layout("cgmap", "tbntt.nn", base=1, pos=2, strand=1, context=3, meth=(6,), depth=7),
+    Layout("allc", "tnstnnn", base=1, strand=2, context=3, meth=(4,), depth=5),
+)
+STRANDS = {"+": PLUS, "F": PLUS, "-": MINUS, "R": MINUS, ".": BOTH, "*": BOTH}
+BASES = {"C": PLUS, "G": MINUS}
+
+_STRAND_OF_LETTER = np.full(256, -1, np.int8)
+_STRAND_OF_LETTER[[ord(letter) for letter in STRANDS | BASES]] = list((STRANDS | BASES).values())
+
+
+def layout_chunks(head: Head, layout: Layout, *, level: bool = False) -> Iterator[Chunk]:
+    """The columns that hold the counts and, on request, the level that only repeats them."""
+    numbers = [layout.pos, *layout.meth, layout.unmeth, layout.depth]
+    numbers += [layout.pos + 1] * (layout.span is not None) + [layout.level] * (level or not layout.meth)
+    kinds = {column: NUMBER for column in numbers if column is not None}
+    kinds |= {column: WORD for column in (layout.strand, layout.context, layout.code) if column is not None}
+    for chunk in read_chunks(head, kinds | {layout.chrom: CONTIG}):
+        if chunk.unterminated:
+            _check_last_row(chunk, head, layout)
+        yield chunk
+
+
+def read_rows(head: Head, layout: Layout) -> Iterator[Rows]:
+    for chunk in layout_chunks(head, layout):
+        meth, depth = counts(chunk, layout)
+        table = Rows.of("", _positions(chunk, layout), _strands(chunk, layout), meth, depth).table
+        wanted, in_cpg = _contexts(chunk, layout)
+        keep, other = wanted & in_cpg & (depth > 0), wanted & ~in_cpg
+        for chrom, members in chunk.contigs:
+            part, kept, others = table[:, members], keep[members], other[members]
+            sums = part[2:].compress(others, axis=1).sum(axis=1, dtype=np.int64)
+            yield Rows(chrom, part if kept.all() else part.compress(kept, axis=1), (int(sums[0]), int(sums[1])))
+
+
+def counts(chunk: Chunk, layout: Layout) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Methylated reads and depth."""
+    columns = chunk.columns
+    whole = [column for column in (*layout.meth, layout.unmeth, layout.depth) if column is not None]
+    for column in whole:
+        # CelFiE's own scripts multiply a rounded level by the depth.
+        fractional = layout.name == "celfie" and column in layout.meth
+        bad = _not_whole(np.rint(columns[column]) if fractional else columns[column], MAX_DEPTH)
+        chunk.refuse(bad, f"has no read count in column {column + 1}, as {layout.name} should. Correct the row.")
+    if layout.meth:
+        meth = np.rint(sum(columns[column] for column in layout.meth))
+        depth = columns[whole[-1]] if layout.unmeth is None else meth + columns[layout.unmeth]
+        problem = f"has more methylated reads than its depth, if read as {layout.name}. Check the columns' meaning."
+        chunk.refuse(meth > depth, problem)
+        return meth, depth
+    assert layout.level is not None
+    depth = columns[whole[-1]]
+    level = np.where(depth > 0, columns[layout.level], 0)
+    problem = f"has no level from 0 to {layout.full} in column {layout.level + 1}, as {layout.name} should. Correct it."
+    chunk.refuse(~(level <= layout.full), problem)
+    meth = level * depth / layout.full
+    if layout.rounding == "down":
+        return np.where(level == np.rint(level), np.ceil(meth), np.rint(meth)), depth
+    return np.rint(meth), depth
+
+
+def level_disagrees(layout: Layout, level: NDArray, meth: NDArray, depth: NDArray) -> NDArray[np.bool_]:
+    """Rows whose level is not what their counts give, as a percentage or as a fraction."""
+    share = meth / np.maximum(depth, 1)
+    return (depth > 0) & (np.abs(level / layout.full - share) > 0.0101) & (np.abs(level - share) > 0.0101)
+
+
+def _not_whole(values: NDArray[np.float64], limit: int) -> NDArray[np.bool_]:
+    return (values != np.rint(values)) | (values > limit)
+
+
+def _positions(chunk: Chunk, layout: Layout) -> NDArray[np.float64]:
+    pos = chunk.columns[layout.pos]
+    chunk.refuse(_not_whole(pos, MAX_POSITION), f"has no position in column {layout.pos + 1}. Correct the row.")
+    if layout.span is not None:
+        problem = f"does not end {layout.span} after its start, as the rows above do. Give one format, a site per row."
+        chunk.refuse(~layout.allows(chunk.columns[layout.pos + 1] - pos), problem)
+    return pos - layout.base
+
+
+def _strands(chunk: Chunk, layout: Layout) -> NDArray[np.int8] | int:
+    if layout.strand is None:
+        return BOTH if layout.merged else EITHER
+    strand = _STRAND_OF_LETTER[chunk.columns[layout.strand].astype(np.int64) >> 40]
+    chunk.refuse(strand < 0, f"has no strand in column {layout.strand + 1}. Correct the row.")
+    return strand
+
+
+def _contexts(chunk: Chunk, layout: Layout) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Which rows count methylated cytosines, and which of all rows may be CpGs."""
+    every = np.ones(len(chunk.offsets), bool)
+    if layout.context is not None:
+        start = chunk.columns[layout.context].astype(np.int64) >> 32
+        return every, (start == word("CG") >> 32) | (start == word("Cp") >> 32)
+    if layout.code is not None:
+        # Each modification and each motif repeats a site's depth in a row of its own.
+        code = chunk.columns[layout.code].astype(np.int64)
+        in_cpg = np.isin(code, [word(text) for text in ("m", "C", "m,CG,0", "C,CG,0")])
+        return in_cpg | np.isin(code >> 16, [word("m,CH") >> 16, word("C,CH") >> 16]), in_cpg
+    if layout.lone_cytosines:
+        return every, chunk.columns[layout.pos + 1] - chunk.columns[layout.pos] == layout.span
+    return every, every
+
+
+def _check_last_row(chunk: Chunk, head: Head, layout: Layout) -> None:
+    """A row cut inside its last number still has every column, but no longer fits its level."""
+    fields = split_fields(chunk.text[chunk.offsets[-1] :].decode(errors="replace"), head.separators)
+    try:
+        level = np.array([float(fields[layout.level])] if layout.level is not None else [])
+    except ValueError:
+        return
+    meth, depth = (column[-1:] for column in counts(chunk, layout))
+    if level_disagrees(layout, level, meth, depth).any():
+        problem = "ends the file with counts that do not fit its level. The file is cut short: copy or write it again."
+        chunk.refuse(chunk.offsets == chunk.offsets[-1], problem)

@@ -1,0 +1,115 @@
+"""wgbstools' .pat: chromosome, 1-based number of a fragment's first CpG, its pattern, and how often it was seen."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workflow_lib.calls.beta import cpg_index
+from workflow_lib.calls.fragments import Fragments
+from workflow_lib.calls.rows import BOTH, Rows
+from workflow_lib.errors import InputError
+from workflow_lib.files import StrPath
+from workflow_lib.genome.fasta import Genome
+from workflow_lib.io.columns import CONTIG, NUMBER, SPAN, Head, read_chunks, read_head
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_COPIES = 10_000_000
+_UNCALLED, _UNMETHYLATED, _METHYLATED, _INVALID = range(4)
+_CALL = np.full(256, _INVALID, np.uint8)
+_CALL[list(b".TCH")] = _UNCALLED, _UNMETHYLATED, _METHYLATED, _METHYLATED  # H is 5hmC, which bisulfite reads as C
+
+
+@dataclass(frozen=True, eq=False)
+class _Patterns:
+    """Fragments on one chromosome."""
+
+    chrom: str
+    first: NDArray[np.int64]  # among the chromosome's CpGs, from 0
+    length: NDArray[np.int64]
+    copies: NDArray[np.int64]
+    calls: NDArray[np.uint8]  # the patterns, end to end
+
+
+def is_pat(head: Head) -> bool:
+    fields = head.fields
+    return len(fields) >= 4 and bool(re.fullmatch(r"\d+ [CTH.]+ \d+", " ".join(fields[1:4])))
+
+
+def pat_rows(head: Head, genome: Genome) -> Iterator[Rows]:
+    """Counts per CpG; a CpG can come more than once."""
+    cpgs = lru_cache(1)(genome.cpgs)
+    for part in _patterns(head, genome):
+        lowest = part.first.min()
+        site, copies = _ranges(part.first - lowest, part.length), np.repeat(part.copies, part.length)
+        meth, depth = (np.bincount(site, copies * (part.calls >= call)) for call in (_METHYLATED, _UNMETHYLATED))
+        covered = np.flatnonzero(depth)
+        yield Rows.of(part.chrom, cpgs(part.chrom)[covered + lowest], BOTH, meth[covered], depth[covered])
+
+
+def read_pat(path: StrPath, genome: Genome, regions: "pd.DataFrame") -> Fragments:
+    """Cut fragments to the CpGs whose C lies in each region. `genome` must be the one that wgbstools numbered."""
+    head = read_head(path)
+    if not is_pat(head):
+        raise InputError(f"{path} starts with {' '.join(head.fields)[:80]!r}, so it is no .pat file. Check the path.")
+    chroms = np.array([genome.resolve(str(name)) or "" for name in regions["chrom"]])
+    bounds = regions[["start", "end"]].to_numpy(np.int64).T
+    markers = {}
+    for chrom in set(chroms) - {""}:
+        rows = np.flatnonzero(chroms == chrom)
+        markers[chrom] = rows, *np.searchsorted(genome.cpgs(chrom), bounds[:, rows])
+    parts: list[Fragments] = []
+    for part in _patterns(head, genome):
+        if part.chrom in markers:
+            parts.append(_cut(part, *markers[part.chrom]))
+        if len(parts) > 100:
+            parts = [Fragments.pool(parts)]
+    return Fragments.pool(parts)
+
+
+def _cut(part: _Patterns, rows: NDArray, start: NDArray, end: NDArray) -> Fragments:
+    order = np.argsort(part.first, kind="stable")
+    low, high = np.searchsorted(part.first[order], [start - part.length.max() + 1, end])
+    marker, fragment = np.repeat(np.arange(len(rows)), high - low), order[_ranges(low, high - low)]
+    offset, first, length = (
+        (np.cumsum(part.length) - part.length)[fragment],
+        part.first[fragment],
+        part.length[fragment],
+    )
+    left, right = (offset + np.clip(edge[marker] - first, 0, length) for edge in (start, end))
+    called, meth = (np.append(0, np.cumsum(part.calls >= call)) for call in (_UNMETHYLATED, _METHYLATED))
+    return Fragments.tally(rows[marker], called[right] - called[left], meth[right] - meth[left], part.copies[fragment])
+
+
+def _ranges(start: NDArray[np.integer], length: NDArray[np.integer]) -> NDArray[np.int64]:
+    """range(start, start + length) for each pair, end to end."""
+    return np.repeat(start - (np.cumsum(length) - length), length) + np.arange(length.sum())
+
+
+def _patterns(head: Head, genome: Genome) -> Iterator[_Patterns]:
+    index = cpg_index(genome)
+    for chunk in read_chunks(head, {0: CONTIG, 1: NUMBER, 2: SPAN, 3: NUMBER}, ragged=True):
+        number, copies, (offset, length) = chunk.columns[1], chunk.columns[3], chunk.spans(2)
+        bad = (number != np.rint(number)) | (copies != np.rint(copies)) | (copies > MAX_COPIES)
+        chunk.refuse(bad, "has no CpG number in column 2 or no count in column 4. Correct the row.")
+        for name, rows in chunk.contigs:
+            chrom = genome.resolve(name) or ""
+            numbers = index.get(chrom, range(0))
+            bad[rows] = (number[rows] <= numbers.start) | (number[rows] > numbers.stop - length[rows] + 1)
+            chunk.refuse(
+                bad,
+                f"lies outside the CpGs that the genome has on {name} ({numbers.start + 1} to {numbers.stop}), so the "
+                "file is on another build. Give the FASTA that wgbstools used: masking changes the numbers too.",
+            )
+            calls = _CALL[np.frombuffer(chunk.text, np.uint8)[_ranges(offset[rows], length[rows])]]
+            if calls.max() == _INVALID:
+                bad[rows] = np.maximum.reduceat(calls, np.cumsum(length[rows]) - length[rows]) == _INVALID
+                chunk.refuse(bad, "has a pattern with letters other than C, T, H and '.'. Correct the row.")
+            first = number[rows].astype(np.int64) - 1 - numbers.start
+            yield _Patterns(chrom, first, length[rows], copies[rows].astype(np.int64), calls)

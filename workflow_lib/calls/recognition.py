@@ -1,0 +1,161 @@
+"""What a call file is: each reading that its content allows is tried on its first rows."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from workflow_lib.calls import bigwig
+from workflow_lib.calls.beta import beta_rows, beta_type
+from workflow_lib.calls.chemistry import check_controls, check_islands
+from workflow_lib.calls.cpgs import Calls, CpGCounts
+from workflow_lib.calls.detect import candidate_layouts
+from workflow_lib.calls.layouts import LAYOUTS, read_rows
+from workflow_lib.calls.merging import Placement
+from workflow_lib.calls.pat import is_pat, pat_rows
+from workflow_lib.calls.rows import BOTH, Rows
+from workflow_lib.calls.sites import CPG, Sites
+from workflow_lib.errors import InputError
+from workflow_lib.files import StrPath
+from workflow_lib.genome.contigs import spike_in
+from workflow_lib.genome.fasta import Genome
+from workflow_lib.io.columns import read_head
+from workflow_lib.io.streams import open_bytes
+
+FORMATS = (*dict.fromkeys(layout.name for layout in LAYOUTS), "bigwig", "beta", "pat", "parquet")
+SAMPLE_ROWS = 100_000
+MAX_SAMPLE_ROWS = 5_000_000  # read in search of contigs that the genome has
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One way to understand a file."""
+
+    format: str
+    rows: Callable[[], Iterator[Rows]]
+    base: int = 0
+    notes: dict[str, Any] = field(default_factory=dict)
+
+
+def _readings(path: StrPath, path2: StrPath | None, sites: Sites, format: str | None) -> list[Reading]:
+    if format not in (None, *FORMATS):
+        raise InputError(f"{path}: there is no format '{format}'. Leave it out, or choose from {', '.join(FORMATS)}.")
+    with open_bytes(path) as handle:
+        start = handle.read(4096)
+    if start.startswith(bigwig.MAGIC) or format == "bigwig":
+        if not path2:
+            raise InputError(f"{path}: one bigWig holds no read counts. Give both the level and the coverage file.")
+        return [Reading("bigwig", partial(bigwig.bigwig_rows, path, path2))]
+    if path2:
+        raise InputError(f"{path} is no bigWig, so it takes no second file. Give {path2} a row of its own.")
+    if start.startswith(b"PAR1") or format == "parquet":
+        calls = Calls(path)
+        return [Reading("parquet", partial(_stored_rows, calls), notes=calls.notes)]
+    binary = min(start, default=9) < 9
+    named_beta = str(path).removesuffix(".gz").endswith((".beta", ".lbeta"))
+    if format == "beta" or (binary and (named_beta or (sites.genome and beta_type(path, sites.genome)))):
+        return [Reading("beta", partial(beta_rows, path, _own_genome(path, sites)))]
+    head = read_head(path)
+    if is_pat(head) and format in (None, "pat"):
+        return [Reading("pat", partial(pat_rows, head, _own_genome(path, sites)), 1)]
+    layouts = candidate_layouts(head, format)
+    return [Reading(layout.name, partial(read_rows, head, layout), layout.base) for layout in layouts]
+
+
+def _stored_rows(calls: Calls) -> Iterator[Rows]:
+    return (Rows.of(block.chrom, block.pos, BOTH, block.meth, block.depth) for block in calls)
+
+
+def _own_genome(path: StrPath, sites: Sites) -> Genome:
+    if sites.chain or not sites.genome:
+        raise InputError(
+            f"{path} numbers CpGs and has no coordinates, so it needs the genome that wgbstools used, and no chain. "
+            "If that is another build, first run `cytosift convert` with that genome, and lift the result."
+        )
+    return sites.genome
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """What a reading makes of the file's first rows."""
+
+    reading: Reading
+    rows: list[Rows]
+    whole: bool
+    placement: Placement
+    blocks: list[CpGCounts]
+
+
+def recognise(path: StrPath, path2: StrPath | None, sites: Sites, format: str | None) -> Trial:
+    readings = _readings(path, path2, sites, format)
+    if len(readings) > 1 and not sites.genome:
+        readings = _without_genome(path, readings, sites)
+    trials = [_try(path, reading, sites) for reading in readings]
+    fitting = [trial for trial in trials if trial.placement.fits and trial.blocks]
+    best = max(fitting or trials, key=lambda trial: trial.placement.tally[CPG])
+    if sites.genome and not best.placement.fits_well:
+        _diagnose(path, best, sites)
+    if fitting and fitting[-1].placement.tally[CPG] == best.placement.tally[CPG]:
+        # A 1-based C is a 0-based G. Read as split, such rows give the same counts, and any later Cs are kept too.
+        best = replace(best, reading=replace(best.reading, rows=fitting[-1].reading.rows))
+    if best.whole:
+        best.placement.check_whole()
+    elif not fitting:
+        best.placement.check()
+        if len(trials) > 1:
+            raise _undecided(path, readings, "Its first rows hold no covered CpG.")
+    check_controls(str(path), best.placement.levels())
+    check_islands(str(path), best.blocks)
+    return best
+
+
+def _without_genome(path: StrPath, readings: list[Reading], sites: Sites) -> list[Reading]:
+    """Rows on neighbouring bases rule out merged strands; nothing else tells look-alikes apart."""
+    rows, _ = _sample(readings[0], sites)
+    if any((np.diff(np.sort(part.table[0][part.table[1] == BOTH])) == 1).any() for part in rows):
+        return readings[1:]
+    raise _undecided(path, readings, "They differ by one base, which only the genome can settle.")
+
+
+def _undecided(path: StrPath, readings: list[Reading], reason: str) -> InputError:
+    names = " or ".join(f"{reading.format} ({reading.base}-based)" for reading in readings)
+    return InputError(f"{path} could be {names}. {reason} Set `format` to one of these.")
+
+
+def _sample(reading: Reading, sites: Sites) -> tuple[list[Rows], bool]:
+    """The first rows, and whether they are all."""
+    sample, useful, seen = [], 0, 0
+    for rows in reading.rows():
+        sample.append(rows)
+        seen += rows.table.shape[1]
+        useful += rows.table.shape[1] if sites.resolve(rows.chrom) and not spike_in(rows.chrom) else 0
+        if useful >= SAMPLE_ROWS or seen >= MAX_SAMPLE_ROWS:
+            return sample, False
+    return sample, True
+
+
+def _try(path: StrPath, reading: Reading, sites: Sites) -> Trial:
+    rows, whole = _sample(reading, sites)
+    placement = Placement(str(path), sites, additive=reading.format == "pat")
+    return Trial(reading, rows, whole, placement, list(placement.place(rows)))
+
+
+def _diagnose(path: StrPath, trial: Trial, sites: Sites) -> None:
+    """Name the cause if a simple change would put the rows on the genome's CpGs."""
+
+    def fits(sites: Sites, shift: int) -> bool:
+        step = np.array([[shift], [0], [0], [0]], np.int32)
+        placement = Placement(str(path), sites, additive=True)
+        blocks = list(placement.place(Rows(rows.chrom, rows.table + step) for rows in trial.rows))
+        return bool(blocks) and placement.fits_well
+
+    if sites.chain and fits(Sites(sites.genome), 0):
+        raise InputError(f"{path} is already on the genome's build, so it needs no chain. Correct its `build`.")
+    for shift in (-1, 1):
+        if fits(sites, shift):
+            raise InputError(
+                f"{path} has the wrong coordinate base for {trial.reading.format} ({trial.reading.base}-based): "
+                f"its sites are CpGs only if moved by {shift:+d}. Correct or remove `format`, or correct the positions."
+            )

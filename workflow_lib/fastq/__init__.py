@@ -1,0 +1,1 @@
+"""FASTQ files: checks, kits, splitting and the sieve."""

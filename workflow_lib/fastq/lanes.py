@@ -1,0 +1,135 @@
+"""One pass over a lane's FASTQ files, which checks every read and leaves the parts that are to be aligned."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+from xopen import xopen
+
+from workflow_lib.fastq.blocks import Block, LaneReader
+from workflow_lib.fastq.inspection import inspect_fastq
+from workflow_lib.fastq.kits import ADAPTERS, SMALL_RNA, Kit
+from workflow_lib.fastq.parts import SUBSAMPLE, SURVIVORS, Figures, part_file
+from workflow_lib.fastq.seeds import SeedTable
+from workflow_lib.fastq.sieve import sieve_reads
+from workflow_lib.files import StrPath, atomic
+
+log = logging.getLogger(__name__)
+SUBSAMPLE_READS = 5000
+TRIM_GALORE_READS = 1_000_000
+
+
+class Subsample:
+    """Fragments evenly spaced through a lane of unknown length, in bounded memory."""
+
+    def __init__(self) -> None:
+        self.seen, self._stride = 0, 1
+        self._kept: list[tuple[bytes, ...]] = []
+
+    def add(self, blocks: Sequence[Block]) -> None:
+        while (self.seen + len(blocks[0])) // self._stride > 2 * SUBSAMPLE_READS:
+            self._kept, self._stride = self._kept[::2], 2 * self._stride
+        for row in range(-self.seen % self._stride, len(blocks[0]), self._stride):
+            self._kept.append(tuple(block.record(row) for block in blocks))
+        self.seen += len(blocks[0])
+
+    def mates(self) -> list[tuple[bytes, ...]]:
+        """The records of each file."""
+        rows = np.linspace(0, len(self._kept) - 1, min(len(self._kept), SUBSAMPLE_READS)).astype(int)
+        return list(zip(*(self._kept[row] for row in rows), strict=True))
+
+    def figures(self) -> Figures:
+        mates = self.mates()
+        qualities = b"".join(record.split(b"\n")[3] for mate in mates for record in mate)
+        mean = float(np.frombuffer(qualities or b"!", np.uint8).mean()) - ord("!")
+        return {"reads": self.seen, "subsample": len(mates[0]), "mean_quality": mean}
+
+
+def split_lane(files: Sequence[StrPath], kit: Kit, chunks: int, folder: StrPath, threads: int = 1) -> Figures:
+    """Fill `folder` with parts 0, 1, ..., in the lane's order, and return the lane's figures."""
+    adapters = _adapters(files, kit)
+    reader, subsample = LaneReader(files, threads), Subsample()
+    for blocks in reader:
+        subsample.add(blocks)
+    with atomic(folder) as draft:
+        draft.mkdir()
+        if chunks == 1 and reader.verbatim and all(map(_is_gzip, files)):
+            for mate, file in enumerate(files):
+                part_file(draft, "0", mate).symlink_to(Path(file).resolve())
+        else:
+            _write_chunks(reader, subsample.seen, chunks, draft)
+    return subsample.figures() | adapters
+
+
+def sieve_lane(files: Sequence[StrPath], kit: Kit, sieve: SeedTable, folder: StrPath, threads: int = 1) -> Figures:
+    """Fill `folder` with the fragments that pass and an unfiltered subsample, and return the lane's figures."""
+    adapters = _adapters(files, kit)
+    subsample, survivors = Subsample(), 0
+    with atomic(folder) as draft, ThreadPoolExecutor(2) as pool:
+        draft.mkdir()
+        each = pool.map if threads > 1 else map
+        with _open_part(draft, SURVIVORS, len(files)) as handles:
+            for blocks in LaneReader(files, threads):
+                subsample.add(blocks)
+                verdicts = each(partial(sieve_reads, sieve, blocks, kit, adapters["adapter"]), range(len(files)))
+                rows = np.flatnonzero(np.any(list(verdicts), axis=0))
+                survivors += len(rows)
+                for handle, block in zip(handles, blocks, strict=True):
+                    handle.write(block.records(rows))
+        with _open_part(draft, SUBSAMPLE, len(files)) as handles:
+            for handle, records in zip(handles, subsample.mates(), strict=True):
+                handle.writelines(records)
+    log.info(f"{survivors:,} of {subsample.seen:,} fragments pass the sieve.")
+    return subsample.figures() | adapters | {"passed": survivors}
+
+
+def _adapters(files: Sequence[StrPath], kit: Kit) -> Figures:
+    """Found once for the lane, so that all its parts are trimmed alike."""
+    found = inspect_fastq(files[0], files[1] if len(files) > 1 else None, kit)
+    galore = found.adapter if found.adapter_seen else _trim_galores_choice(files[0])
+    return {"adapter": found.adapter, "trim_galore_adapter": galore}
+
+
+def _trim_galores_choice(file: StrPath) -> str:
+    """What Trim Galore would pick for the whole lane, on however few matches, so that our counts equal its own."""
+    starts = {name: ADAPTERS[name][0] for name in ("illumina", "nextera")} | {SMALL_RNA: "TGGAATTCTCGG"}
+    counts, left = dict.fromkeys(starts, 0), TRIM_GALORE_READS
+    for (block,) in LaneReader([file]):
+        text = block.records(slice(left))
+        for name, start in starts.items():
+            counts[name] += text.count(start.encode())
+        if (left := left - len(block)) <= 0:
+            break
+    return max(counts, key=counts.__getitem__)
+
+
+def _is_gzip(path: StrPath) -> bool:
+    with Path(path).open("rb") as handle:
+        return handle.read(2) == b"\x1f\x8b"
+
+
+@contextmanager
+def _open_part(folder: Path, part: str, mates: int) -> Iterator[list[BinaryIO]]:
+    with ExitStack() as stack:
+        paths = [part_file(folder, part, mate) for mate in range(mates)]
+        yield [stack.enter_context(xopen(path, "wb", compresslevel=1, threads=0)) for path in paths]
+
+
+def _write_chunks(reader: LaneReader, reads: int, chunks: int, folder: Path) -> None:
+    stream, row = iter(reader), 0
+    blocks = next(stream)
+    for chunk in range(chunks):
+        left = reads * (chunk + 1) // chunks - reads * chunk // chunks
+        with _open_part(folder, str(chunk), len(blocks)) as handles:
+            while left:
+                if row == len(blocks[0]):
+                    blocks, row = next(stream), 0
+                count = min(left, len(blocks[0]) - row)
+                for handle, block in zip(handles, blocks, strict=True):
+                    handle.write(block.records(slice(row, row + count)))
+                left, row = left - count, row + count

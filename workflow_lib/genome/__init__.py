@@ -1,0 +1,1 @@
+"""FASTA files, contig names, intervals and chains."""

@@ -1,0 +1,113 @@
+"""A genome, prepared once per content: a plain indexed FASTA and the positions of its CpGs."""
+
+import codecs
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workflow_lib.errors import InputError
+from workflow_lib.files import StrPath, cached_folder, content_key
+from workflow_lib.genome.contigs import ContigNames
+from workflow_lib.io.streams import open_bytes
+
+FILES = ("genome.fa", "genome.fa.fai", "cpgs.int32", "contigs.json")
+LINE = 60
+_READ_BYTES = 1 << 24
+_UPPER = bytes(range(256)).upper()
+
+
+class Genome:
+    """A folder that holds FILES."""
+
+    def __init__(self, folder: StrPath) -> None:
+        self.folder = Path(folder)
+        self.fasta = self.folder / "genome.fa"
+        self._contigs: dict[str, dict[str, int]] = json.loads((self.folder / "contigs.json").read_text())
+        self.lengths = {name: contig["length"] for name, contig in self._contigs.items()}
+        self._names = ContigNames(self.lengths)
+
+    @property
+    def key(self) -> str:
+        """Identifies the source's content."""
+        return self.fasta.resolve().parent.name
+
+    def resolve(self, name: str) -> str | None:
+        """This genome's name for a contig, or None if it has no such contig."""
+        return self._names.resolve(name)
+
+    def cpgs(self, chrom: str) -> NDArray[np.int32]:
+        """Sorted 0-based positions of the plus-strand Cs."""
+        contig = self._contigs[chrom]
+        return np.fromfile(self.folder / "cpgs.int32", np.int32, contig["cpgs"], offset=4 * contig["first_cpg"])
+
+    def cpg_count(self, chrom: str) -> int:
+        return self._contigs[chrom]["cpgs"]
+
+    def sequence(self, chrom: str, start: int = 0, end: int | None = None) -> NDArray[np.uint8]:
+        """Upper-case ASCII bases, cut to the contig."""
+        length = self.lengths[chrom]
+        start, end = max(start, 0), length if end is None else min(end, length)
+        first, last = (self._contigs[chrom]["offset"] + at + at // LINE for at in (start, max(start, end)))
+        text = np.fromfile(self.fasta, np.uint8, last - first, offset=first)
+        return text[text != ord("\n")]
+
+    def bases(self, chrom: str, pos: NDArray[np.integer]) -> NDArray[np.uint8]:
+        """The bases at a few scattered positions, which must lie inside the contig."""
+        at = pos.astype(np.int64)
+        return np.asarray(np.memmap(self.fasta, np.uint8, "r")[self._contigs[chrom]["offset"] + at + at // LINE])
+
+
+def open_genome(fasta: StrPath) -> Genome:
+    """Open a plain or gzipped FASTA through the cache."""
+    if not Path(fasta).is_file():
+        raise InputError(f"{fasta}: the genome does not exist. Give the path of a FASTA file.")
+    return Genome(cached_folder(f"genomes/{content_key(fasta)[:32]}", lambda folder: _prepare(fasta, folder)))
+
+
+def _records(fasta: StrPath) -> Iterator[tuple[str, bytearray]]:
+    name, bases = None, bytearray()
+    with open_bytes(fasta) as handle:
+        handle.seek(3 * (handle.read(3) == codecs.BOM_UTF8))
+        while chunk := handle.read(_READ_BYTES) + handle.readline():
+            continued, *records = (b"\n" + chunk).split(b"\n>")
+            bases += continued.translate(_UPPER, b" \t\r\n")
+            for record in records:
+                if name is not None:
+                    yield name, bases
+                elif bases:
+                    break
+                header, _, lines = record.partition(b"\n")
+                name = (header.decode(errors="replace").split() or [""])[0]
+                bases = bytearray(lines.translate(_UPPER, b" \t\r\n"))
+            if name is None:
+                break
+    if name is None:
+        raise InputError(f"{fasta} does not start with '>', so it is no FASTA file. Give the genome's sequence.")
+    yield name, bases
+
+
+def _prepare(fasta: StrPath, folder: Path) -> None:
+    contigs: dict[str, dict[str, int]] = {}
+    with (folder / "genome.fa").open("wb") as out, (folder / "cpgs.int32").open("wb") as index:
+        for name, bases in _records(fasta):
+            if name in contigs or not name or not 0 < len(bases) < 2**31:
+                raise InputError(
+                    f"{fasta}: contig '{name}' is unnamed, repeated, empty or over 2 Gb. Correct or remove it."
+                )
+            out.write(f">{name}\n".encode())
+            contig = contigs[name] = {"length": len(bases), "offset": out.tell(), "first_cpg": index.tell() // 4}
+            sequence = np.frombuffer(bases, np.uint8)
+            step = LINE << 16
+            for first in range(0, len(sequence), step):
+                part = sequence[first : first + step + 1]
+                found = np.flatnonzero((part[:-1] == ord("C")) & (part[1:] == ord("G")))
+                index.write((found + first).astype(np.int32).data)
+                part = part[:step]
+                out.write(np.insert(part, [*range(LINE, len(part), LINE), len(part)], ord("\n")).data)
+            contig["cpgs"] = index.tell() // 4 - contig["first_cpg"]
+    rows = (f"{name}\t{c['length']}\t{c['offset']}\t{LINE}\t{LINE + 1}\n" for name, c in contigs.items())
+    (folder / "genome.fa.fai").write_text("".join(rows))
+    (folder / "contigs.json").write_text(json.dumps(contigs))

@@ -1,0 +1,1 @@
+"""Streams, delimited text, spreadsheets and downloads."""

@@ -1,1 +1,0 @@
-"""From FASTQ and alignments to CpG counts."""

@@ -1,1 +1,0 @@
-"""From CpG counts to markers, atlases and marker counts."""
