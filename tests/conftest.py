@@ -32,3 +32,8 @@ def need():
                 pytest.skip(f"{program} is not on PATH")
 
     return check
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Bytes stay out of ids: gzip's hold the time, so each worker would collect other tests."""
+    return argname if isinstance(val, bytes) else None

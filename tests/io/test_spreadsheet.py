@@ -93,7 +93,7 @@ def test_broken_sheet_is_refused_with_the_cause(tmp_path, content, message):
 
 
 def test_absent_file_and_broken_workbook_are_refused(tmp_path):
-    with pytest.raises(InputError, match="No such file"):
+    with pytest.raises(InputError, match="does not exist"):
         read_table(tmp_path / "absent.tsv")
     with pytest.raises(InputError, match="as a workbook"):
         read_table(saved(tmp_path, "PK", "cut.xlsx"))

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from workflow_lib.caller.source import damaged
+from workflow_lib.io.streams import corrupt
 from workflow_lib.kernels import kernel
 
 Bytes = NDArray[np.uint8]
@@ -45,11 +45,11 @@ def batches(path: Path, pieces: Iterable[bytes]) -> Iterator[tuple[Bytes, Reads]
         count, used = _scan(data, reads)
         rest = data[used:]
         if used < 0 or len(rest) > MAX_RECORD_BYTES:
-            raise damaged(path, f"a record's lengths do not add up, or exceed {MAX_RECORD_BYTES:,} bytes")
+            raise corrupt(path, f"a record's lengths do not add up, or exceed {MAX_RECORD_BYTES:,} bytes")
         if count:
             yield data, reads[:count]
     if len(rest):
-        raise damaged(path, "the last record is cut short")
+        raise corrupt(path, "the last record is cut short")
 
 
 def usable(

@@ -10,7 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 from isal import igzip, isal_zlib
@@ -19,11 +19,11 @@ from numpy.typing import NDArray
 from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath
 from workflow_lib.genome.fasta import Genome
+from workflow_lib.io.streams import corrupt, decompressing
 
 BATCH_BYTES = 1 << 22
 SORT_MEMORY = "256M"
 _BGZF = b"\x1f\x8b\x08\x04"
-_InflateError: Any = isal_zlib.error
 _CRAM_END = b"\xe0EOF"
 # In a process of its own, so that its output can stream and its messages can be kept.
 _SAMTOOLS = "import sys, pysam; getattr(pysam, sys.argv[1])(*sys.argv[2:], catch_stdout=False)"
@@ -44,16 +44,12 @@ def alignment_format(path: StrPath) -> str | None:
         start = handle.read(4)
     if start == _BGZF:
         try:
-            with igzip.open(path) as inflated:
+            with decompressing(path), igzip.open(path) as inflated:
                 start = inflated.read(4)
-        except (EOFError, OSError, _InflateError):
+        except InputError:
             # Too little is left to tell by content.
             return "bam" if Path(path).suffix.lower() == ".bam" else None
     return {b"BAM\1": "bam", b"CRAM": "cram", b"@HD\t": "sam", b"@SQ\t": "sam"}.get(start)
-
-
-def damaged(path: StrPath, cause: object) -> InputError:
-    return InputError(f"{path} is truncated or damaged ({cause}). Copy or write it again.")
 
 
 def open_source(file: StrPath) -> Source:
@@ -69,13 +65,13 @@ def open_source(file: StrPath) -> Source:
         with path.open("rb") as handle:
             handle.seek(max(path.stat().st_size - 38, 0))
             if _CRAM_END not in handle.read():
-                raise damaged(path, "no end-of-file marker")
+                raise corrupt(path, "no end-of-file marker")
     verbosity = pysam.set_verbosity(0)
     try:
         with pysam.AlignmentFile(str(path.absolute()), check_sq=False) as alignments:
             names, lengths, text = alignments.references, alignments.lengths, str(alignments.header)
     except (OSError, ValueError) as error:
-        raise damaged(path, error) from None
+        raise corrupt(path, error) from None
     finally:
         pysam.set_verbosity(verbosity)
     lines = (line.split("\t") for line in text.splitlines() if line.startswith("@PG"))
@@ -171,10 +167,8 @@ def _samtools(
 
 def _inflate(path: Path, stream: IO[bytes], threads: int) -> Iterator[bytes]:
     def inflate(blocks: list[bytes]) -> bytes:
-        try:
+        with decompressing(path):
             return b"".join([isal_zlib.decompress(block, 31, 1 << 16) for block in blocks])
-        except _InflateError as error:
-            raise damaged(path, error) from None
 
     if threads == 1:
         yield from map(inflate, _blocks(path, stream))
@@ -194,7 +188,7 @@ def _blocks(path: Path, stream: IO[bytes]) -> Iterator[list[bytes]]:
     while head := stream.read(18):
         length = int.from_bytes(head[16:], "little") + 1
         if head[:4] != _BGZF or head[12:14] != b"BC" or length < 26:
-            raise damaged(path, "not a BGZF block")
+            raise corrupt(path, "not a BGZF block")
         blocks.append(head + stream.read(length - 18))
         size += int.from_bytes(blocks[-1][-4:], "little")
         if size >= BATCH_BYTES:
@@ -210,7 +204,7 @@ def _after_header(path: Path, pieces: Iterator[bytes]) -> Iterator[bytes]:
         nonlocal data, at
         while len(data) < at + 4:
             if (piece := next(pieces, None)) is None:
-                raise damaged(path, "the header is cut short")
+                raise corrupt(path, "the header is cut short")
             data += piece
         at += 4
         return int.from_bytes(data[at - 4 : at], "little")

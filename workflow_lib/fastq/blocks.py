@@ -9,11 +9,10 @@ from typing import Any, BinaryIO
 import numpy as np
 from numba import types
 from numpy.typing import NDArray
-from xopen import xopen
 
 from workflow_lib.errors import InputError
-from workflow_lib.fastq.damage import naming_damage
 from workflow_lib.files import StrPath
+from workflow_lib.io.streams import decompressing, open_bytes
 from workflow_lib.kernels import kernel
 
 MAX_READ_LENGTH = 1000
@@ -57,7 +56,7 @@ class _File:
     done: int = 0  # records handed on
 
     def fill(self) -> Block:
-        with naming_damage(self.path):
+        with decompressing(self.path):  # or the mate, which was opened last, would be blamed
             more = self.handle.read(BLOCK_BYTES - len(self.rest))
         self.size += len(more)
         # The last line may lack its end.
@@ -87,7 +86,7 @@ class LaneReader:
 
     def __iter__(self) -> Iterator[list[Block]]:
         with ExitStack() as stack:
-            files = [_File(path, stack.enter_context(xopen(path, "rb", threads=0))) for path in self.paths]
+            files = [_File(path, stack.enter_context(open_bytes(path))) for path in self.paths]
             each = stack.enter_context(ThreadPoolExecutor(2)).map if self.threads > 1 else map
             used = 0
             while count := min(map(len, blocks := list(each(_File.fill, files)))):

@@ -6,12 +6,11 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
-from xopen import xopen
 
 from workflow_lib.errors import InputError
-from workflow_lib.fastq.damage import naming_damage
 from workflow_lib.fastq.kits import ADAPTERS, Kit
 from workflow_lib.files import StrPath
+from workflow_lib.io.streams import open_bytes
 
 _BLOCKS_CHECKED = 8
 _READS_JUDGED = 5000
@@ -36,7 +35,7 @@ class FastqInfo:
 
 
 def is_fastq(path: StrPath) -> bool:
-    with naming_damage(path), xopen(path, "rb", threads=0) as handle:
+    with open_bytes(path) as handle:
         first = handle.readline(10_000)
     return first.startswith(b"@") and not first.startswith((b"@HD\t", b"@SQ\t", b"@RG\t", b"@PG\t", b"@CO\t"))
 

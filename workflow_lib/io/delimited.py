@@ -4,7 +4,6 @@ import csv
 import io
 import re
 import unicodedata
-import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -15,12 +14,11 @@ from statistics import median_high
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from isal.igzip_lib import IsalError
 from numpy.typing import NDArray
-from xopen import xopen
 
 from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath
+from workflow_lib.io.streams import open_bytes
 
 MAX_LINE_CHARACTERS = 1 << 24
 MAX_WORKBOOK_BYTES = 100_000_000
@@ -171,7 +169,7 @@ def _batch(numbers: list[int], rows: list[str]) -> Batch:
 
 def _text_lines(path: StrPath) -> Lines:
     try:
-        with xopen(path, "rt", encoding="utf-8-sig", threads=0) as handle:
+        with open_bytes(path) as raw, io.TextIOWrapper(raw, encoding="utf-8-sig") as handle:
             for number, line in enumerate(iter(lambda: handle.readline(MAX_LINE_CHARACTERS), ""), 1):
                 if "\0" in line or _SEPARATOR in line:
                     raise UnicodeError
@@ -180,10 +178,6 @@ def _text_lines(path: StrPath) -> Lines:
                 yield number, line.rstrip("\n")
     except UnicodeError:
         raise InputError(f"{path} is not UTF-8 text. If it is a table, save it as 'CSV UTF-8' or as .xlsx.") from None
-    except (EOFError, zlib.error, IsalError):  # type: ignore[misc]
-        raise InputError(f"{path} is truncated or damaged. Copy or download it again.") from None
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror or error}.") from None
 
 
 def _workbook_lines(path: StrPath) -> Lines:

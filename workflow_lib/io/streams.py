@@ -1,14 +1,17 @@
-"""The bytes of a large file, plain or gzipped, with damage reported as bad input."""
+"""The bytes of a file, plain or compressed. A corrupt file is reported as bad input."""
 
 import logging
+import lzma
 import os
 import time
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from isal import igzip, isal_zlib
+from isal import isal_zlib
+from xopen import xopen
 
 from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath
@@ -18,9 +21,24 @@ MAX_LINE_BYTES = 1 << 20
 PROGRESS_SECONDS = 15
 MAX_VERIFIED_BYTES = 1 << 26
 _BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
-_DAMAGE: Any = (EOFError, isal_zlib.error, igzip.BadGzipFile)
+_DECOMPRESSION_ERRORS: Any = (EOFError, OSError, isal_zlib.error, zlib.error, lzma.LZMAError)
 
 log = logging.getLogger(__name__)
+
+
+def corrupt(path: StrPath, cause: object) -> InputError:
+    return InputError(f"{path} is truncated or damaged ({cause}). Copy or download it again.")
+
+
+@contextmanager
+def decompressing(path: StrPath) -> Iterator[None]:
+    """Blame `path` for what a decompressor raises in this block."""
+    try:
+        yield
+    except _DECOMPRESSION_ERRORS as error:
+        if getattr(error, "errno", None):  # the system's own, such as a full disk
+            raise
+        raise corrupt(path, error) from None
 
 
 @contextmanager
@@ -28,18 +46,20 @@ def open_bytes(path: StrPath) -> Iterator[BinaryIO]:
     """Open by content, since downloads are often unpacked without being renamed."""
     if not Path(path).is_file():
         raise InputError(f"{path} does not exist or is no regular file. Check the path.")
-    with Path(path).open("rb") as raw:
+    try:
+        descriptor = os.open(path, os.O_RDONLY)  # it has no name for xopen to go by
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+    with os.fdopen(descriptor, "rb") as raw, decompressing(path):
         magic = raw.read(16)
-        try:
-            if magic[:4] == _BGZF_END[:4] and magic[12:14] == b"BC":
-                # Cut between two blocks, a bgzip file is still valid gzip.
-                raw.seek(max(Path(path).stat().st_size - len(_BGZF_END), 0))
-                if raw.read() != _BGZF_END:
-                    raise EOFError("bgzip's end-of-file block is missing")
-            raw.seek(0)
-            yield igzip.open(raw) if magic[:2] == _BGZF_END[:2] else raw
-        except _DAMAGE as error:
-            raise InputError(f"{path} is truncated or damaged ({error}). Copy or download it again.") from None
+        if magic[:4] == _BGZF_END[:4] and magic[12:14] == b"BC":
+            # Cut between two blocks, a bgzip file is still valid gzip.
+            raw.seek(max(Path(path).stat().st_size - len(_BGZF_END), 0))
+            if raw.read() != _BGZF_END:
+                raise corrupt(path, "bgzip's end-of-file block is missing")
+        raw.seek(0)
+        with xopen(raw, "rb", threads=0) as handle:
+            yield handle
 
 
 def verify_if_small(path: StrPath) -> None:
