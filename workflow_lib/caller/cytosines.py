@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
 
 from workflow_lib.caller.records import READ2, REVERSE, TOP, A, Bytes, C, G, N, Reads, T, base_at, unsigned
 from workflow_lib.genome.fasta import Genome
-from workflow_lib.kernels import kernel
 
 Ints = NDArray[np.int64]
 
@@ -44,7 +44,7 @@ def windows(reads: Reads, chroms: Sequence[str | None], genome: Genome) -> Itera
         yield Window(chrom, part, np.frombuffer(padded.translate(_CODES), np.uint8), origin)
 
 
-@kernel()
+@njit(cache=True)
 def _matches(data: Bytes, read: np.void, blocks: Ints) -> tuple[int, int, int]:
     """Fill rows of (first base, its position, length) for M, = and X; return their number, and the hard clips."""
     count = index = left = right = 0
@@ -78,7 +78,7 @@ def compare(data: Bytes, window: Window) -> tuple[Ints, Ints]:
     return cytosines, others
 
 
-@kernel(nogil=True)
+@njit(cache=True, nogil=True)
 def _compare(data: Bytes, reads: Reads, bases: Bytes, origin: int, blocks: Ints, cytosines: Ints, others: Ints) -> None:
     for number in range(len(reads)):
         read = reads[number]
@@ -110,7 +110,7 @@ def read_calls(
     return calls[:count].copy()
 
 
-@kernel(nogil=True)
+@njit(cache=True, nogil=True)
 def _read_calls(
     data: Bytes,
     reads: Reads,
@@ -179,7 +179,7 @@ def join_mates(calls: NDArray[np.void], min_quality: int) -> NDArray[np.int32]:
     return joined[:, :count]
 
 
-@kernel(nogil=True)
+@njit(cache=True, nogil=True)
 def _join(calls: NDArray[np.void], starts: Ints, ends: Ints, min_quality: int, joined: NDArray[np.int32]) -> int:
     count = read = 0
     while read < len(starts):

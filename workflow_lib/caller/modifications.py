@@ -1,10 +1,10 @@
 """Long reads' MM and ML tags, written into their bases as bisulfite would have."""
 
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
 
 from workflow_lib.caller.records import REVERSE, A, Bytes, C, G, N, Reads, T, base_at, unsigned
-from workflow_lib.kernels import kernel
 
 CONFIDENCE = 2 / 3  # a call needs this probability, one way or the other
 _NO_CALL = -1
@@ -18,7 +18,7 @@ def convert(data: Bytes, reads: Reads) -> NDArray[np.bool_]:
     return done
 
 
-@kernel(nogil=True)
+@njit(cache=True, nogil=True)
 def _convert(data: Bytes, reads: Reads, room: NDArray[np.int64], done: NDArray[np.bool_]) -> None:
     for number in range(len(reads)):
         read = reads[number]
@@ -48,7 +48,7 @@ def _convert(data: Bytes, reads: Reads, room: NDArray[np.int64], done: NDArray[n
             data[seq + (index >> 1)] = data[seq + (index >> 1)] & (0xF0 >> shift) | base << shift
 
 
-@kernel()
+@njit(cache=True)
 def _read_chances(data: Bytes, at: int, ml: int, chances: NDArray[np.int64]) -> bool:
     """Give each cytosine of the read, as sequenced, its chance in 256 of being 5mC or 5hmC."""
     for index in range(len(chances)):

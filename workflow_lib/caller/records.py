@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
 
 from workflow_lib.io.streams import corrupt
-from workflow_lib.kernels import kernel
 
 Bytes = NDArray[np.uint8]
 Reads = NDArray[np.void]
@@ -75,7 +75,7 @@ def usable(
     return keep
 
 
-@kernel()
+@njit(cache=True)
 def unsigned(data: Bytes, at: int, width: int) -> int:
     value = 0
     for byte in range(width):
@@ -83,12 +83,12 @@ def unsigned(data: Bytes, at: int, width: int) -> int:
     return value
 
 
-@kernel()
+@njit(cache=True)
 def base_at(data: Bytes, seq: int, index: int) -> int:
     return (data[np.uint64(seq + (index >> 1))] >> (4 - 4 * (index & 1))) & 15
 
 
-@kernel(nogil=True)
+@njit(cache=True, nogil=True)
 def _scan(data: Bytes, reads: Reads) -> tuple[int, int]:
     """Fill `reads`; return how many records are whole and where they end, which is -1 if one is malformed."""
     count = at = 0
@@ -130,7 +130,7 @@ def _scan(data: Bytes, reads: Reads) -> tuple[int, int]:
     return count, at
 
 
-@kernel()
+@njit(cache=True)
 def _read_tags(data: Bytes, at: int, stop: int, read: np.void) -> bool:
     read["hits"], read["strand"], read["mm"], read["ml"], read["mn"] = 1, UNTAGGED, 0, 0, 0
     while at + 4 <= stop:

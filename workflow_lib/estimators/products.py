@@ -8,9 +8,8 @@ import math
 from typing import Any
 
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
-
-from workflow_lib.kernels import kernel
 
 Matrix = NDArray[Any]  # of single or double precision
 Four = tuple[float, float, float, float]
@@ -19,7 +18,7 @@ LINE_BYTES = 64
 VECTOR_COLUMNS = 32
 BLOCK_COLUMNS = 320
 
-compiled = kernel(nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
+compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
 
 
 @compiled

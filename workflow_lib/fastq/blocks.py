@@ -7,13 +7,12 @@ from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
 import numpy as np
-from numba import types
+from numba import njit, types
 from numpy.typing import NDArray
 
 from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath
 from workflow_lib.io.streams import decompressing, open_bytes
-from workflow_lib.kernels import kernel
 
 MAX_READ_LENGTH = 1000
 BLOCK_BYTES = 1 << 21
@@ -116,7 +115,7 @@ class LaneReader:
             )
 
 
-@kernel(nogil=True)
+@njit(cache=True, nogil=True)
 def _find_records(text: NDArray[np.uint8]) -> tuple[NDArray[np.int32], int]:
     """The whole records up to the first faulty one, and its place in _FAULTS."""
     lines = np.empty((len(text) // 6 + 1, 5), np.int32)
@@ -141,7 +140,7 @@ def _find_records(text: NDArray[np.uint8]) -> tuple[NDArray[np.int32], int]:
         row += 1
 
 
-@kernel(nogil=True)
+@njit(cache=True, nogil=True)
 def _match_names(text1: NDArray, lines1: NDArray, text2: NDArray, lines2: NDArray) -> tuple[int, bool]:
     """The first row whose names differ by more than a mate's number, or -1, and whether any was renamed."""
     renamed = False
@@ -159,7 +158,7 @@ def _match_names(text1: NDArray, lines1: NDArray, text2: NDArray, lines2: NDArra
     return -1, renamed
 
 
-@kernel(nogil=True)
+@njit(cache=True, nogil=True)
 def _gather(text: NDArray[np.uint8], lines: NDArray[np.int32]) -> NDArray[np.uint8]:
     out, at = np.empty((lines[:, END] - lines[:, NAME]).sum(), np.uint8), 0
     for row in range(len(lines)):

@@ -6,10 +6,10 @@ C and T have one code wherever they could differ by methylation, so nothing here
 from typing import NamedTuple
 
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
 
 from workflow_lib.fastq.blocks import BASES, MAX_READ_LENGTH, PLUS, QUALITIES
-from workflow_lib.kernels import kernel
 
 SEED = 20
 REACH = 70  # bases of the genome compared on each side of a seed
@@ -47,18 +47,18 @@ def make_table(text: Codes, positions: NDArray[np.int32], shared: NDArray[np.boo
     return SeedTable(text, bits, starts, hashes[order], positions[order], shared[order])
 
 
-@kernel(inline="always")
+@njit(cache=True, inline="always")
 def _bucket(hashed: np.uint64, buckets: int) -> np.uint64:
     return (hashed >> np.uint64(32)) * np.uint64(buckets) >> np.uint64(32)
 
 
-@kernel(inline="always")
+@njit(cache=True, inline="always")
 def _pattern(hashed: np.uint64) -> np.uint64:
     one, low = np.uint64(1), np.uint64(63)
     return one << (hashed >> np.uint64(28) & low) | one << (hashed >> np.uint64(34) & low)
 
 
-@kernel()
+@njit(cache=True)
 def _hash_at(text: Codes, positions: NDArray[np.int32]) -> NDArray[np.uint64]:
     hashes = np.zeros(len(positions), np.uint64)
     for row, position in enumerate(positions):
@@ -68,7 +68,7 @@ def _hash_at(text: Codes, positions: NDArray[np.int32]) -> NDArray[np.uint64]:
     return hashes
 
 
-@kernel()
+@njit(cache=True)
 def _fill_buckets(hashes: NDArray[np.uint64], buckets: int) -> tuple[NDArray[np.uint64], NDArray[np.int32]]:
     bits, starts = np.zeros(buckets, np.uint64), np.zeros(buckets + 1, np.int32)
     for hashed in hashes:
@@ -79,7 +79,7 @@ def _fill_buckets(hashes: NDArray[np.uint64], buckets: int) -> tuple[NDArray[np.
     return bits, starts
 
 
-@kernel(nogil=True)
+@njit(cache=True, nogil=True)
 def _score(query: Codes, first: int, last: int, at: int, text: Codes, position: int) -> int:
     """The best ungapped alignment within `query[first:last]` around a seed."""
     total = SEED
@@ -94,7 +94,7 @@ def _score(query: Codes, first: int, last: int, at: int, text: Codes, position: 
     return total
 
 
-@kernel(nogil=True)
+@njit(cache=True, nogil=True)
 def _insert_length(fastq: Codes, line: NDArray, complement: bool, adapter: Codes) -> int:
     """About how much of a read trimming will leave."""
     length = line[PLUS] - line[BASES] - 1
@@ -120,7 +120,7 @@ def _insert_length(fastq: Codes, line: NDArray, complement: bool, adapter: Codes
     return length
 
 
-@kernel(nogil=True)
+@njit(cache=True, nogil=True)
 def count_copies(table: SeedTable, query: Codes, first: int, last: int, copies: NDArray, enough: int) -> None:
     """Add to `copies[seed, likeness]` each seed that starts in `query[first:last]`, until it has `enough`."""
     text, bits, starts, hashes, positions, _ = table
@@ -140,7 +140,7 @@ def count_copies(table: SeedTable, query: Codes, first: int, last: int, copies: 
                     copies[row, (before + after - SEED >= _MIN_SCORE) + whole] += 1
 
 
-@kernel(nogil=True)
+@njit(cache=True, nogil=True)
 def mark_reads(
     table: SeedTable,
     fastq: Codes,

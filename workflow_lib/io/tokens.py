@@ -1,13 +1,13 @@
 """The compiled loop behind `columns`, apart so that Numba loads only when a file is read."""
 
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
 
 from workflow_lib.io.columns import BREAK, CONTIG, GAP, NUMBER, SKIP, SPAN_BASE, TEXT, WORD
-from workflow_lib.kernels import kernel
 
 
-@kernel()
+@njit(cache=True)
 def split(
     text: NDArray, classes: NDArray, plan: NDArray, ragged: bool, values: NDArray, offsets: NDArray, hashes: NDArray
 ) -> tuple[np.uint64, int, np.int64]:
@@ -68,7 +68,7 @@ def split(
     return row, lines, np.int64(0)
 
 
-@kernel(inline="always")
+@njit(cache=True, inline="always")
 def _is_track(text: NDArray, at: np.uint64) -> bool:
     for step, letter in enumerate((116, 114, 97, 99, 107)):
         if text[at + np.uint64(step)] != letter:
@@ -76,7 +76,7 @@ def _is_track(text: NDArray, at: np.uint64) -> bool:
     return text[at + np.uint64(5)] <= 32
 
 
-@kernel(inline="always")
+@njit(cache=True, inline="always")
 def _decimal(text: NDArray, at: np.uint64, end: np.uint64) -> float:
     """An unsigned number such as 12.5 or 1e+05, as R writes round positions; NaN for all else."""
     one, digits, scale, seen, point = np.uint64(1), 0.0, 1.0, False, False

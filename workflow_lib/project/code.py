@@ -8,7 +8,7 @@ from pathlib import Path
 from workflow_lib.project.home import PACKAGE, WORKFLOW
 
 # These cannot change a result.
-_PLUMBING = {"errors", "files", "kernels", "logs"}
+_PLUMBING = {"errors", "files", "logs"}
 _IMPORT = re.compile(r"^\s*from workflow_lib\.?([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
