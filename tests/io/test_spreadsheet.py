@@ -1,3 +1,4 @@
+import csv
 import gzip
 
 import numpy as np
@@ -133,3 +134,13 @@ def test_what_is_written_is_read_back(tmp_path_factory, names, number):
     sheet = read_table(path)
     assert list(sheet["sample"]) == list(sheet["again"]) == names
     assert list(as_numbers(path, sheet["value"])) == [number] * len(names)
+
+
+@given(st.lists(st.lists(st.text('a1,"# ', max_size=3), min_size=2, max_size=2), min_size=1, max_size=5))
+def test_quoted_cells_are_read_as_the_csv_module_wrote_them(tmp_path_factory, rows):
+    path = tmp_path_factory.mktemp("quoted") / "sheet.csv"
+    with path.open("w", newline="") as handle:
+        csv.writer(handle, quoting=csv.QUOTE_ALL).writerows([["sample", "note"], *rows])
+    stripped = [[cell.strip() for cell in row] for row in rows]
+    expected = {line: row for line, row in enumerate(stripped, 2) if any(row)}
+    assert {line: list(row) for line, row in read_table(path).iterrows()} == expected

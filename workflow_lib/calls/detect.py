@@ -6,7 +6,7 @@ import numpy as np
 
 from workflow_lib.calls.layouts import BASES, LAYOUTS, STRANDS, Layout, counts, layout_chunks, level_disagrees
 from workflow_lib.errors import InputError
-from workflow_lib.io.columns import CONTIG, NUMBER, Head, is_number, read_chunks
+from workflow_lib.io.columns import Head, is_number, read_chunks
 
 _MATCHES = {"n": is_number, "s": STRANDS.__contains__, "b": BASES.__contains__}
 
@@ -60,7 +60,7 @@ def _unknown(head: Head, format: str | None, fitting: list[Layout]) -> InputErro
 
 def _level_or_count(head: Head, as_level: Layout, as_count: Layout) -> Layout:
     """Five columns end with a depth, after either a fraction or a count."""
-    columns = next(read_chunks(head, {0: CONTIG, 3: NUMBER, 4: NUMBER})).columns
+    columns = next(read_chunks(head, contig=0, numbers=[3, 4])).numbers
     value, depth = columns[3], columns[4]
     if (value > 1).any():
         # Deep amplicons would let a percentage pass for a count.
@@ -83,7 +83,7 @@ def _check_levels(head: Head, layout: Layout) -> None:
     if layout.level is None:
         return
     chunk = next(layout_chunks(head, layout, level=True))
-    level, (meth, depth) = chunk.columns[layout.level], counts(chunk, layout)
+    level, (meth, depth) = chunk.numbers[layout.level], counts(chunk, layout)
     bad = level_disagrees(layout, level, meth, depth)
     if layout.meth:
         problem = "has a level that is not methylated / (methylated + unmethylated). Check the columns' meaning."

@@ -1,6 +1,6 @@
 """The text formats of methylation calls, as data, and the one reader that serves them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workflow_lib.calls.rows import BOTH, EITHER, MAX_DEPTH, MINUS, PLUS, Rows
-from workflow_lib.io.columns import CONTIG, NUMBER, WORD, Chunk, Head, read_chunks, split_fields, word
+from workflow_lib.io.columns import Chunk, Head, read_chunks
 
 MAX_POSITION = 2**31 - 3
 
@@ -71,20 +71,22 @@ LAYOUTS = (
 )
 STRANDS = {"+": PLUS, "F": PLUS, "-": MINUS, "R": MINUS, ".": BOTH, "*": BOTH}
 BASES = {"C": PLUS, "G": MINUS}
+_STRAND_OF_LETTER = {letter.encode(): strand for letter, strand in (STRANDS | BASES).items()}
+_CPG_CODES = (b"m", b"C", b"m,CG,0", b"C,CG,0")  # modkit's names for 5mC and for any modified C, alone or in a motif
 
-_STRAND_OF_LETTER = np.full(256, -1, np.int8)
-_STRAND_OF_LETTER[[ord(letter) for letter in STRANDS | BASES]] = list((STRANDS | BASES).values())
+
+def _given(columns: Iterable[int | None]) -> list[int]:
+    return [column for column in columns if column is not None]
 
 
 def layout_chunks(head: Head, layout: Layout, *, level: bool = False) -> Iterator[Chunk]:
     """The columns that hold the counts and, on request, the level that only repeats them."""
     numbers = [layout.pos, *layout.meth, layout.unmeth, layout.depth]
     numbers += [layout.pos + 1] * (layout.span is not None) + [layout.level] * (level or not layout.meth)
-    kinds = {column: NUMBER for column in numbers if column is not None}
-    kinds |= {column: WORD for column in (layout.strand, layout.context, layout.code) if column is not None}
-    for chunk in read_chunks(head, kinds | {layout.chrom: CONTIG}):
-        if chunk.unterminated:
-            _check_last_row(chunk, head, layout)
+    words = [layout.strand, layout.context, layout.code]
+    for chunk in read_chunks(head, contig=layout.chrom, numbers=_given(numbers), words=_given(words)):
+        if not chunk.text.endswith(b"\n"):
+            _check_last_row(chunk, layout)
         yield chunk
 
 
@@ -102,8 +104,8 @@ def read_rows(head: Head, layout: Layout) -> Iterator[Rows]:
 
 def counts(chunk: Chunk, layout: Layout) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Methylated reads and depth."""
-    columns = chunk.columns
-    whole = [column for column in (*layout.meth, layout.unmeth, layout.depth) if column is not None]
+    columns = chunk.numbers
+    whole = _given([*layout.meth, layout.unmeth, layout.depth])
     for column in whole:
         # CelFiE's own scripts multiply a rounded level by the depth.
         fractional = layout.name == "celfie" and column in layout.meth
@@ -137,46 +139,45 @@ def _not_whole(values: NDArray[np.float64], limit: int) -> NDArray[np.bool_]:
 
 
 def _positions(chunk: Chunk, layout: Layout) -> NDArray[np.float64]:
-    pos = chunk.columns[layout.pos]
+    pos = chunk.numbers[layout.pos]
     chunk.refuse(_not_whole(pos, MAX_POSITION), f"has no position in column {layout.pos + 1}. Correct the row.")
     if layout.span is not None:
         problem = f"does not end {layout.span} after its start, as the rows above do. Give one format, a site per row."
-        chunk.refuse(~layout.allows(chunk.columns[layout.pos + 1] - pos), problem)
+        chunk.refuse(~layout.allows(chunk.numbers[layout.pos + 1] - pos), problem)
     return pos - layout.base
 
 
-def _strands(chunk: Chunk, layout: Layout) -> NDArray[np.int8] | int:
+def _strands(chunk: Chunk, layout: Layout) -> NDArray[np.integer] | int:
     if layout.strand is None:
         return BOTH if layout.merged else EITHER
-    strand = _STRAND_OF_LETTER[chunk.columns[layout.strand].astype(np.int64) >> 40]
+    strand = chunk.words[layout.strand].map(lambda word: _STRAND_OF_LETTER.get(word[:1], -1))
     chunk.refuse(strand < 0, f"has no strand in column {layout.strand + 1}. Correct the row.")
     return strand
 
 
 def _contexts(chunk: Chunk, layout: Layout) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     """Which rows count methylated cytosines, and which of all rows may be CpGs."""
-    every = np.ones(len(chunk.offsets), bool)
+    every = np.ones(len(chunk.numbers[layout.pos]), bool)
     if layout.context is not None:
-        start = chunk.columns[layout.context].astype(np.int64) >> 32
-        return every, (start == word("CG") >> 32) | (start == word("Cp") >> 32)
+        return every, chunk.words[layout.context].map(lambda context: context.startswith((b"CG", b"Cp")))
     if layout.code is not None:
         # Each modification and each motif repeats a site's depth in a row of its own.
-        code = chunk.columns[layout.code].astype(np.int64)
-        in_cpg = np.isin(code, [word(text) for text in ("m", "C", "m,CG,0", "C,CG,0")])
-        return in_cpg | np.isin(code >> 16, [word("m,CH") >> 16, word("C,CH") >> 16]), in_cpg
+        codes = chunk.words[layout.code]
+        in_cpg = codes.map(lambda code: code in _CPG_CODES)
+        return in_cpg | codes.map(lambda code: code.startswith((b"m,CH", b"C,CH"))), in_cpg
     if layout.lone_cytosines:
-        return every, chunk.columns[layout.pos + 1] - chunk.columns[layout.pos] == layout.span
+        return every, chunk.numbers[layout.pos + 1] - chunk.numbers[layout.pos] == layout.span
     return every, every
 
 
-def _check_last_row(chunk: Chunk, head: Head, layout: Layout) -> None:
+def _check_last_row(chunk: Chunk, layout: Layout) -> None:
     """A row cut inside its last number still has every column, but no longer fits its level."""
-    fields = split_fields(chunk.text[chunk.offsets[-1] :].decode(errors="replace"), head.separators)
+    fields = chunk.text.rpartition(b"\n")[2].split(b"\t")
     try:
         level = np.array([float(fields[layout.level])] if layout.level is not None else [])
     except ValueError:
         return
-    meth, depth = (column[-1:] for column in counts(chunk, layout))
-    if level_disagrees(layout, level, meth, depth).any():
+    meth, depth = counts(chunk, layout)
+    if level_disagrees(layout, level, meth[-1:], depth[-1:]).any():
         problem = "ends the file with counts that do not fit its level. The file is cut short: copy or write it again."
-        chunk.refuse(chunk.offsets == chunk.offsets[-1], problem)
+        chunk.refuse(np.arange(len(meth)) == len(meth) - 1, problem)

@@ -15,7 +15,7 @@ from workflow_lib.calls.rows import BOTH, Rows
 from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath
 from workflow_lib.genome.fasta import Genome
-from workflow_lib.io.columns import CONTIG, NUMBER, SPAN, Head, read_chunks, read_head
+from workflow_lib.io.columns import Head, read_chunks, read_head
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -94,8 +94,11 @@ def _ranges(start: NDArray[np.integer], length: NDArray[np.integer]) -> NDArray[
 
 def _patterns(head: Head, genome: Genome) -> Iterator[_Patterns]:
     index = cpg_index(genome)
-    for chunk in read_chunks(head, {0: CONTIG, 1: NUMBER, 2: SPAN, 3: NUMBER}, ragged=True):
-        number, copies, (offset, length) = chunk.columns[1], chunk.columns[3], chunk.spans(2)
+    for chunk in read_chunks(head, contig=0, numbers=[1, 3], words=[2], ragged=True):
+        number, copies, patterns = chunk.numbers[1], chunk.numbers[3], chunk.words[2]
+        all_calls = _CALL[np.frombuffer(b"".join(patterns.distinct), np.uint8)]
+        lengths = np.fromiter(map(len, patterns.distinct), np.int64)
+        offset, length = (np.cumsum(lengths) - lengths)[patterns.codes], lengths[patterns.codes]
         bad = (number != np.rint(number)) | (copies != np.rint(copies)) | (copies > MAX_COPIES)
         chunk.refuse(bad, "has no CpG number in column 2 or no count in column 4. Correct the row.")
         for name, rows in chunk.contigs:
@@ -107,7 +110,7 @@ def _patterns(head: Head, genome: Genome) -> Iterator[_Patterns]:
                 f"lies outside the CpGs that the genome has on {name} ({numbers.start + 1} to {numbers.stop}), so the "
                 "file is on another build. Give the FASTA that wgbstools used: masking changes the numbers too.",
             )
-            calls = _CALL[np.frombuffer(chunk.text, np.uint8)[_ranges(offset[rows], length[rows])]]
+            calls = all_calls[_ranges(offset[rows], length[rows])]
             if calls.max() == _INVALID:
                 bad[rows] = np.maximum.reduceat(calls, np.cumsum(length[rows]) - length[rows]) == _INVALID
                 chunk.refuse(bad, "has a pattern with letters other than C, T, H and '.'. Correct the row.")

@@ -1,26 +1,24 @@
-"""Chosen columns of a genome-sized text table, as arrays.
-
-General CSV readers take several times as long as unpacking the file, and none splits on tabs and spaces at once.
-"""
+"""Chosen columns of a genome-sized text table, as arrays. Arrow parses it, a chunk of lines at a time."""
 
 import codecs
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
+from pyarrow import csv
 
 from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath
 from workflow_lib.io.streams import line_chunks, open_bytes
 
-# What to make of a column. A WORD is its first 6 bytes as a number (see `word`); a SPAN says where the field lies.
-SKIP, CONTIG, NUMBER, WORD, SPAN = range(5)
 MAX_CONTIGS = 1_000_000
 MAX_HEADER_BYTES = 1 << 20
-SPAN_BASE = 1 << 24
-TEXT, GAP, BREAK = range(3)
+_TAB, _NEWLINE = b"\t\n"
+_UNSIGNED = re.compile(rb"(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
 _NUMBER = re.compile(r"[-+]?\d[\d.,]*([eE][-+]?\d+)?")
 
 
@@ -36,36 +34,43 @@ class Head:
 
 
 @dataclass(frozen=True, eq=False)
+class Words:
+    """A column of text."""
+
+    distinct: list[bytes]  # in order of appearance
+    codes: NDArray  # each row's place in `distinct`
+
+    def map(self, function: Callable[[bytes], Any]) -> NDArray:
+        return np.array([function(word) for word in self.distinct]).take(self.codes)
+
+    def groups(self) -> list[tuple[str, slice | NDArray[np.intp]]]:
+        """Each word with its rows."""
+        names = [word.decode(errors="replace") for word in self.distinct]
+        if len(names) == 1:
+            return [(names[0], slice(None))]
+        rows = np.split(np.argsort(self.codes, kind="stable"), np.cumsum(np.bincount(self.codes))[:-1])
+        return list(zip(names, rows, strict=True))
+
+
+@dataclass(frozen=True, eq=False)
 class Chunk:
-    """Consecutive rows. A NUMBER that cannot be read is NaN."""
+    """Consecutive rows."""
 
     path: StrPath
-    text: bytes
+    text: bytes  # with one tab between fields; lines that are no rows are empty
     first_line: int
-    offsets: NDArray[np.int32]  # of each row in `text`
-    columns: dict[int, NDArray[np.float64]]
+    numbers: dict[int, NDArray[np.float64]]  # NaN for what is negative or no number
+    words: dict[int, Words]
     contigs: list[tuple[str, slice | NDArray[np.intp]]]  # each with its rows
-    unterminated: bool  # the last row has no line break
 
     def refuse(self, bad: NDArray[np.bool_], problem: str) -> None:
         if bad.any():
-            raise _row_error(self.path, self.text, self.first_line, int(self.offsets[bad.argmax()]), problem)
-
-    def spans(self, column: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """Offsets in `text`, and lengths."""
-        return np.divmod(self.columns[column].astype(np.int64), SPAN_BASE)
-
-
-def word(text: str) -> int:
-    return int.from_bytes(text.encode().ljust(6, b"\0")[:6])
+            rows = [row for row in enumerate(self.text.split(b"\n"), self.first_line) if row[1]]
+            raise _row_error(self.path, *rows[bad.argmax()], problem)
 
 
 def is_number(field: str) -> bool:
     return bool(_NUMBER.fullmatch(field))
-
-
-def split_fields(line: str, separators: str) -> list[str]:
-    return re.findall(f"[^{separators}\r\n]+", line)
 
 
 def _separators(line: str) -> str:
@@ -85,7 +90,8 @@ def read_head(path: StrPath) -> Head:
     offset = len(codecs.BOM_UTF8) if text.startswith(codecs.BOM_UTF8) else 0
     for raw in text[offset:].splitlines(keepends=True):
         line = raw.decode(errors="replace")
-        fields = split_fields(line, separators := _separators(line))
+        separators = _separators(line)
+        fields = re.findall(f"[^{separators}\r\n]+", line)
         if len(fields) > 2 and sum(map(is_number, fields[1:])) > 1 and not fields[0].startswith(("#", "track")):
             return Head(path, text[:offset].decode(errors="replace"), offset, separators, fields)
         offset += len(raw)
@@ -93,51 +99,91 @@ def read_head(path: StrPath) -> Head:
     raise InputError(f"{path} has no rows of methylation calls: {found}. Check the step that wrote it.")
 
 
-def read_chunks(head: Head, kinds: Mapping[int, int], *, ragged: bool = False) -> Iterator[Chunk]:
-    """Read the columns that `kinds` names, one of them the CONTIG. Only `ragged` rows may have further columns."""
-    from workflow_lib.io.tokens import split
+def read_chunks(
+    head: Head, *, contig: int, numbers: Collection[int], words: Collection[int] = (), ragged: bool = False
+) -> Iterator[Chunk]:
+    """Read these columns. Only `ragged` rows may go on, after the last of them, in any way."""
+    words = [contig, *words]
+    types = dict.fromkeys(numbers, pa.float64()) | dict.fromkeys(words, pa.dictionary(pa.int32(), pa.binary()))
+    width = max(types) + 1 if ragged else len(head.fields)
+    names: set[str] = set()
+    for line, text in _tab_separated(head):
+        try:
+            table = _parse(text, len(head.fields), types)
+        except pa.ArrowInvalid:
+            text = re.sub(rb"(?m)^track([\t ].*)?$", b"", text)
+            table = _parse(b"".join(_checked_rows(head.path, text, line, width, numbers, ragged)) + b"\n", width, types)
+        if not table.num_rows:
+            continue
+        columns = {int(name): table[name].chunk(0) for name in table.column_names}
+        texts = {at: Words(columns[at].dictionary.to_pylist(), np.from_dlpack(columns[at].indices)) for at in words}
+        contigs = texts[contig].groups()
+        names.update(name for name, _ in contigs)
+        if len(names) > MAX_CONTIGS:
+            raise InputError(f"{head.path} names over {MAX_CONTIGS:,} contigs. Check its first column.")
+        yield Chunk(head.path, text, line, {at: _unsigned(columns[at]) for at in numbers}, texts, contigs)
 
-    width = max(kinds) + 1 if ragged else len(head.fields)
-    plan = np.array([kinds.get(column, SKIP) for column in range(width)], np.uint8)
-    classes = np.full(256, TEXT, np.uint8)
-    classes[list(head.separators.encode())] = GAP
-    classes[list(b"\r\n")] = BREAK
-    names: dict[int, str] = {}
+
+def _tab_separated(head: Head) -> Iterator[tuple[int, bytes]]:
+    """The rows in chunks, each with the number of its first line. Arrow takes one delimiter, and only one at a time."""
     line, skip = 1, head.offset
     for text in line_chunks(head.path):
         line += text.count(b"\n", 0, skip)
         text, skip = text[skip:], max(skip - len(text), 0)
-        unterminated = not text.endswith((b"\n", b"\r"))
-        text += b"\n" * unterminated
-        room = len(text) // (2 * width) + 1
-        values, offsets, hashes = np.empty((width, room)), np.empty(room, np.int32), np.empty(room, np.uint64)
-        rows, lines, found = split(np.frombuffer(text, np.uint8), classes, plan, ragged, values, offsets, hashes)
-        if found:
-            problem = f"has {found} columns, not {width}. The file is cut short or damaged: copy or write it again."
-            raise _row_error(head.path, text, line, int(offsets[rows]), problem)
-        if rows:
-            columns = {column: values[column, :rows] for column in kinds}
-            contigs = []
-            for first, members in _groups(hashes[:rows]):
-                if (key := int(hashes[first])) not in names:
-                    at, length = divmod(int(values[list(plan).index(CONTIG), first]), SPAN_BASE)
-                    names[key] = text[at : at + length].decode(errors="replace")
-                contigs.append((names[key], members))
-            if len(names) > MAX_CONTIGS:
-                raise InputError(f"{head.path} names over {MAX_CONTIGS:,} contigs. Check its first column.")
-            yield Chunk(head.path, text, line, offsets[:rows], columns, contigs, unterminated)
-        line += lines
+        if not text:
+            continue
+        if b"\r" in text:
+            text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        for separator in head.separators.replace("\t", ""):
+            text = text.replace(separator.encode(), b"\t")
+        text = _single_tabs(text)
+        yield line, re.sub(rb"(?m)^#.*", b"", text) if b"#" in text else text
+        line += int(np.count_nonzero(np.frombuffer(text, np.uint8) == _NEWLINE))
 
 
-def _groups(keys: NDArray[np.uint64]) -> list[tuple[int, slice | NDArray[np.intp]]]:
-    """The first row and all rows of each key, in order of appearance."""
-    if (keys == keys[0]).all():
-        return [(0, slice(None))]
-    order = np.argsort(keys, kind="stable")
-    return sorted((int(rows[0]), rows) for rows in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1))
+def _single_tabs(text: bytes) -> bytes:
+    """Without tabs that follow another, or that start or end a line."""
+    codes = np.frombuffer(text, np.uint8)
+    gap = codes <= _NEWLINE
+    if not (gap[0] or codes[-1] == _TAB or (gap[:-1] & gap[1:]).any()):
+        return text
+    spare = (codes == _TAB) & np.append(True, gap[:-1])
+    return codes[~spare].tobytes().replace(b"\t\n", b"\n").removesuffix(b"\t")
 
 
-def _row_error(path: StrPath, text: bytes, first_line: int, offset: int, problem: str) -> InputError:
-    row = " ".join(text[offset : offset + 160].splitlines()[0].decode(errors="replace").split())
-    line = first_line + text.count(b"\n", 0, offset)
-    return InputError(f"{path}, line {line}: {row!r} {problem}")
+def _parse(text: bytes, width: int, types: dict[int, pa.DataType]) -> pa.Table:
+    named = {str(column): kind for column, kind in types.items()}
+    table = csv.read_csv(
+        pa.py_buffer(text),
+        csv.ReadOptions(column_names=list(map(str, range(width))), block_size=len(text) + 1, use_threads=False),
+        csv.ParseOptions(delimiter="\t", quote_char=False),
+        csv.ConvertOptions(column_types=named, include_columns=list(named), null_values=["NA", "."]),
+    )
+    return table.combine_chunks()
+
+
+def _checked_rows(
+    path: StrPath, text: bytes, first_line: int, width: int, numbers: Collection[int], ragged: bool
+) -> Iterator[bytes]:
+    """For a chunk that Arrow refused: raise at a row of the wrong width, and write NA for what is no number."""
+    for line, row in enumerate(text.split(b"\n"), first_line):
+        if not row:
+            continue
+        fields = row.split(b"\t")[: width if ragged else None]
+        if len(fields) != width:
+            problem = "The file is cut short or damaged: copy or write it again."
+            raise _row_error(path, line, row, f"has {len(fields)} columns, not {width}. {problem}")
+        for column in numbers:
+            if not _UNSIGNED.fullmatch(fields[column]):
+                fields[column] = b"NA"
+        yield b"\t".join(fields) + b"\n"
+
+
+def _unsigned(column: pa.Array) -> NDArray[np.float64]:
+    # `to_numpy` imports pandas, which takes longer than a small job.
+    values: NDArray = column.to_numpy(zero_copy_only=False) if column.null_count else np.from_dlpack(column)
+    return values if values.min() >= 0 else np.where(values >= 0, values, np.nan)
+
+
+def _row_error(path: StrPath, line: int, row: bytes, problem: str) -> InputError:
+    return InputError(f"{path}, line {line}: {' '.join(row[:160].decode(errors='replace').split())!r} {problem}")

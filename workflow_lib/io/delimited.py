@@ -111,15 +111,23 @@ class Table:
         return head
 
     def _rows(self) -> Lines:
+        """Rows with _SEPARATOR between their cells, for Arrow to split. Only irregular ones are split here.
+
+        Arrow's CSV reader would lose the line numbers, and takes three times as long on thousands of columns.
+        """
         delimiter, gaps = self._delimiter, self._width - 1
         regular = not self._spare and delimiter != " "
         blank = f" \t\xa0{delimiter}"
+        # A whole cell in quotes that it does not need, as R and GEO write names.
+        quoted_cell = re.compile(f'"(?<![^{delimiter}]")[^"{delimiter}]+"(?![^{delimiter}])')
         for number, line in self._lines:
             if not line.strip(blank) or (line[0] == "#" and (line[1:2] in " #" or delimiter not in line)):
                 continue
             if line.startswith(GEO_END):
                 return
-            if regular and '"' not in line and line.count(delimiter) == gaps:
+            if regular and '"' in line and '"' not in quoted_cell.sub("", line):
+                line = line.replace('"', "")
+            if regular and '"' not in line and line.count(delimiter) == gaps and line.strip(blank):
                 yield number, line.replace(delimiter, _SEPARATOR)
             elif any(cells := self._split(line, self._lines)):
                 yield number, _SEPARATOR.join(self._fit(number, cells))
