@@ -18,6 +18,7 @@ import pandas as pd
 from harness import DATA, run, stopwatch
 
 from workflow_lib.atlas.marker_tables import read_joined
+from workflow_lib.estimators.celfie import fit_celfie
 from workflow_lib.estimators.emeth import fit_emeth
 
 ONE_CORE = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -39,7 +40,7 @@ write.table(fit[[1]]$rho, "proportions", row.names = FALSE, col.names = FALSE)
 
 
 def typical_seconds(work: Callable[[], object]) -> float:
-    """The median CPU time, after one run that compiles and fills caches."""
+    """The median CPU time, after one run that fills caches."""
     work()
     seconds = []
     for _ in range(REPEATS):
@@ -58,8 +59,6 @@ def report_speed(what: str, ours: float, theirs: float) -> None:
 
 
 def time_celfie(args: argparse.Namespace, folder: Path) -> None:
-    from workflow_lib.estimators.celfie import fit_celfie
-
     table = DATA / "celfie/pregnancy.txt"
     samples, reference = read_joined(table)
     arrays = samples.meth, samples.depth, reference.levels, reference.depth
@@ -78,8 +77,8 @@ def time_celfie(args: argparse.Namespace, folder: Path) -> None:
             flush=True,
         )
 
-    command = ["cytosift", "deconvolve", "--samples", table, "--method", "celfie", "--no-report", "--out"]
-    seconds = typical_seconds(lambda: run([*command, tempfile.mkdtemp(dir=folder)], env=ONE_CORE))
+    command = ["cytosift", "deconvolve", "--samples", table, "--method", "celfie", "--unknowns", "1", "--no-report"]
+    seconds = typical_seconds(lambda: run([*command, "--out", tempfile.mkdtemp(dir=folder)], env=ONE_CORE))
     report_speed("CelFiE, whole command", seconds, whole)
 
 
@@ -103,7 +102,6 @@ def time_emeth(args: argparse.Namespace, folder: Path) -> None:
 
 def time_one_size(args: argparse.Namespace, _: Path) -> None:
     """A fixed number of iterations, so that sizes can be compared. Memory does not depend on that number."""
-    from workflow_lib.estimators.celfie import fit_celfie
 
     def problem(n_samples: int, n_markers: int, n_types: int) -> Callable[[], object]:
         rng = np.random.default_rng(0)

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from itertools import pairwise
 
 import numpy as np
@@ -9,6 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from workflow_lib.atlas.marker_tables import read_joined
 from workflow_lib.errors import InputError
+from workflow_lib.estimators import celfie_em
 from workflow_lib.estimators.celfie import fit_celfie
 
 
@@ -141,3 +144,20 @@ def test_placenta_matches_the_published_output(data):
     for row in np.flatnonzero(published.index.str.startswith("preg")):
         alone = fit_celfie(samples.meth[row], samples.depth[row], reference.levels, reference.depth, unknowns=0)
         assert alone.proportions[0, placenta] > 0.03
+
+
+def test_blocks_of_markers_and_markers_without_reads_follow_the_paper(monkeypatch):
+    monkeypatch.setattr(celfie_em, "BLOCK_VALUES", 1)
+    meth, depth, levels, ref_depth, _ = cohort()
+    meth[:, ::7] = depth[:, ::7] = 0
+    start = np.random.default_rng(1).dirichlet(np.ones(5), 6)
+    *_, (alpha, beta, likelihood) = paper_em(meth, depth, levels, ref_depth, start, 5)
+    fit = fit_celfie(meth, depth, levels, ref_depth, start=start, max_iterations=5, tolerance=0)
+    np.testing.assert_allclose(fit.proportions, alpha, atol=1e-11)
+    np.testing.assert_allclose(fit.levels, beta, atol=1e-11)
+    assert fit.log_likelihood == pytest.approx(likelihood, rel=1e-10)
+
+
+def test_starts_without_numba_or_scipy():
+    code = "import sys, workflow_lib.api, workflow_lib.estimators.celfie; print({'numba', 'scipy'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from workflow_lib.errors import InputError
+from workflow_lib.estimators import celfie_em as em
 from workflow_lib.estimators import inputs
-from workflow_lib.estimators.celfie_em import iterate, log_likelihood
-from workflow_lib.estimators.products import aligned_zeros, from_blocks, to_blocks
 from workflow_lib.estimators.resampling import PLAIN, IntervalPlan, as_proportions, binomial_intervals
 from workflow_lib.estimators.simplex import Floats, one_thread
 
@@ -67,27 +66,15 @@ def fit_celfie(
     reads = meth.sum(axis=1) + unmeth.sum(axis=1)
     inputs.require_markers(reads[:, None] > 0)
 
-    ref_meth, ref_unmeth = _reference_counts(reference[len(fixed) :], ref_reads, unknowns)
-    first_beta = np.vstack([fixed, ref_meth / (ref_meth + ref_unmeth)])
-    shape = n_samples, len(first_beta)
-    rng = np.random.default_rng(seed)
-    starts = (rng.random(shape) for _ in range(restarts)) if start is None else [_given_start(start, shape)]
-
+    y = np.hstack([[fixed, 1 - fixed], _reference_counts(reference[len(fixed) :], ref_reads, unknowns)])
     dtype = np.float32 if tolerance >= SINGLE_PRECISION_TOLERANCE else np.float64
-    sample_blocks = to_blocks(meth, dtype), to_blocks(unmeth, dtype)
-    ref_blocks = to_blocks(np.vstack([fixed, ref_meth]), dtype), to_blocks(np.vstack([fixed, ref_unmeth]), dtype, 1.0)
-    scratch = aligned_zeros((3, *sample_blocks[0][0].shape), dtype), aligned_zeros((2, *ref_blocks[0][0].shape), dtype)
-    limits = int(max_iterations), float(tolerance)
+    model = em.Model(np.array([meth, unmeth], dtype), y, len(fixed))
+    shape, rng = (n_samples, y.shape[1]), np.random.default_rng(seed)
+    starts = (rng.random(shape) for _ in range(restarts)) if start is None else [_given_start(start, shape)]
+    runs = (em.iterate(model, as_proportions(alpha), max_iterations, tolerance) for alpha in starts)
+    ranked = ((em.log_likelihood(model, *run[:2]), *run) for run in runs)
+    likelihood, alpha, (beta, _), n_iter, converged = max(ranked, key=lambda run: run[0])
 
-    def run(alpha: Floats) -> tuple[float, Floats, Floats, int, bool]:
-        blocks = to_blocks(first_beta, dtype)
-        n_iter, converged = iterate(alpha, blocks, *sample_blocks, *ref_blocks, reads, len(fixed), *limits, *scratch)
-        learned = from_blocks(blocks, first_beta.shape)[len(fixed) :]
-        beta = np.vstack([fixed, learned])
-        likelihood = log_likelihood(meth, unmeth, alpha @ beta) + log_likelihood(ref_meth, ref_unmeth, learned)
-        return likelihood, alpha, beta, n_iter, converged
-
-    likelihood, alpha, beta, n_iter, converged = max((run(as_proportions(a)) for a in starts), key=lambda fit: fit[0])
     lower, upper = binomial_intervals(alpha, beta, meth, meth + unmeth, plan, seed)
     if ref_depth is None:
         beta[: len(fixed)] = reference

@@ -1,109 +1,93 @@
 """CelFiE's EM (Caggiano et al. 2021, Nature Communications 12:2717), with the paper's symbols and equation numbers.
 
-Read responsibilities (12) are never stored. With mu = alpha @ beta, the chance that a read is methylated,
+Counts and levels have a first axis for a read's call c, methylated or not: x = (X, D - X) for the samples, y likewise
+for the reference, and beta = (beta, 1 - beta). A read of sample n at marker m comes from type t with the chance
 
-    X[n,m] p[n,t,m,1]       = alpha[n,t] beta[t,m]       on[n,m],   on  = X / mu
-    (D - X)[n,m] p[n,t,m,0] = alpha[n,t] (1 - beta[t,m]) off[n,m],  off = (D - X) / (1 - mu)
+    p[c,n,t,m] = alpha[n,t] beta[c,t,m] / (alpha @ beta)[c,n,m]                             (12)
 
-so their sums over markers (10) and over samples (14) are matrix products.
+That array is never stored. With ratio = x / (alpha @ beta), type t is given x p = alpha beta ratio of the reads, so the
+sums of these over markers (10) and over samples (14) are matrix products.
 """
 
-import numpy as np
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any
 
-from workflow_lib.estimators.products import Matrix, add_row_products, compiled, multiply
+import numpy as np
+from numpy.typing import NDArray
+
 from workflow_lib.estimators.simplex import Floats
 
-SMALLEST_PROPORTION = 1e-25  # an absent type shrinks for ever, and subnormal numbers are slow
-# Taken here, since np.finfo inside a kernel makes loading it import SciPy.
-SINGLE_EPSILON, DOUBLE_EPSILON = float(np.finfo(np.float32).eps), float(np.finfo(np.float64).eps)
+Array = NDArray[np.floating[Any]]  # of single or double precision
+FEWEST_READS = 1e-18  # an absent type shrinks for ever, and subnormal numbers are slow
+BLOCK_VALUES = 1 << 16  # markers are taken in blocks that fit the processor's cache
 
 
-@compiled
-def iterate(
-    alpha: Floats,
-    beta: Matrix,
-    meth: Matrix,
-    unmeth: Matrix,
-    ref_meth: Matrix,
-    ref_unmeth: Matrix,
-    reads: Floats,
-    n_fixed: int,
-    max_iterations: int,
-    tolerance: float,
-    sample_scratch: Matrix,
-    type_scratch: Matrix,
-) -> tuple[int, bool]:
-    """Update `alpha` and `beta` in place; return the number of iterations and whether the stopping rule was met.
+@dataclass(frozen=True, eq=False)
+class Model:
+    x: Array  # (2, n_samples, n_markers); its precision is that of the EM
+    y: Floats  # (2, n_types, n_markers), above 0
+    n_fixed: int  # so many of the first types keep the reference's levels
 
-    `alpha` is (n_samples, n_types) and `reads` is each sample's total. The others are (blocks, samples or types,
-    markers of a block), padded. The first `n_fixed` types keep their levels.
+
+def iterate(model: Model, start: Floats, max_iterations: int, tolerance: float) -> tuple[Floats, Floats, int, bool]:
+    """Return alpha, beta, the number of iterations, and whether the stopping rule was met."""
+    dtype, learned = model.x.dtype, slice(model.n_fixed, None)
+    alpha, beta = start.astype(dtype), model.y / model.y.sum(axis=0)
+    reads = model.x.sum(axis=(0, 2), dtype=float)[:, None].astype(dtype)
+    covered = model.x.any(axis=(0, 1))  # elsewhere the levels never move
+    unmoved = beta[0, learned][:, ~covered].sum()
+    width = max(BLOCK_VALUES // sum(alpha.shape), 128)
+    blocks = np.split(np.flatnonzero(covered), range(width, covered.sum(), width))
+    x, y, betas, old_betas = (
+        [values.take(block, axis=2).astype(dtype) for block in blocks] for values in (model.x, model.y, beta, beta)
+    )
+
+    n_iter, converged = 0, False
+    while n_iter < max_iterations and not converged:
+        n_iter, old_alpha, old_betas, betas = n_iter + 1, alpha, betas, old_betas
+        scores = map(partial(update_beta, alpha, learned), x, y, old_betas, betas)
+        alpha = update_alpha(alpha, reduce(np.add, scores), reads)
+        # The authors' rule: the mean changes of alpha and of beta, each over its mean, add up to under `tolerance`.
+        change = np.abs(alpha - old_alpha).sum() / len(alpha)
+        if change < tolerance:
+            old, new = (np.hstack([block[0, learned] for block in levels]) for levels in (old_betas, betas))
+            converged = not old.size or change + np.abs(new - old).sum() / (old.sum() + unmoved) < tolerance
+
+    beta[:, :, covered], shares = np.concatenate(betas, axis=2), alpha.astype(float)
+    return shares / shares.sum(axis=1, keepdims=True), beta, n_iter, bool(converged)
+
+
+def update_beta(alpha: Array, learned: slice, x: Array, y: Array, beta: Array, new_beta: Array) -> Array:
+    """Fill `new_beta` for a block of markers, and return their part of the score that `update_alpha` needs."""
+    # (12)
+    ratio = alpha @ beta
+    np.divide(x, ratio, out=ratio)
+
+    # (14): each call's share of the reads that a type is given, together with those of its reference
+    given = np.matmul(alpha.T[learned], ratio, out=new_beta[:, learned])
+    given *= beta[:, learned]
+    given += y[:, learned]
+    given /= given[0] + given[1]
+
+    net = ratio[0]
+    net -= ratio[1]
+    return net @ beta[0].T
+
+
+def update_alpha(alpha: Array, score: Array, reads: Array) -> Array:
+    """(10): the share of a sample's reads that each type is given.
+
+    Type t is given alpha[t] (score[t] + sum(ratio[1])) reads, where score = (ratio[0] - ratio[1]) @ beta[0].T.
+    These add up to the sample's reads, which gives sum(ratio[1]) without summing it.
     """
-    n_samples, n_types = alpha.shape
-    on, off, net = sample_scratch[0], sample_scratch[1], sample_scratch[2]
-    sum_on, sum_off = type_scratch[0], type_scratch[1]
-    shares = np.zeros((len(on), len(sum_on)), beta.dtype)
-    shares_by_type = np.zeros((len(sum_on), len(on)), beta.dtype)
-    score = np.zeros((len(on), len(sum_on)))
-    zero, one = beta.dtype.type(0), beta.dtype.type(1)
-    tiny = beta.dtype.type(SINGLE_EPSILON if beta.itemsize == 4 else DOUBLE_EPSILON)
-
-    for iteration in range(1, max_iterations + 1):
-        for n in range(n_samples):
-            for t in range(n_types):
-                shares[n, t] = shares_by_type[t, n] = alpha[n, t]
-        beta_change = beta_total = 0.0
-
-        for block in range(len(beta)):
-            # E step (12)
-            multiply(shares, beta[block], net)
-            for n in range(n_samples):
-                for m in range(on.shape[1]):
-                    mu = net[n, m]
-                    on[n, m] = meth[block, n, m] / max(mu, tiny)
-                    off[n, m] = unmeth[block, n, m] / max(one - mu, tiny)
-                    net[n, m] = on[n, m] - off[n, m]
-            add_row_products(net, beta[block], score)
-
-            # M step for the levels (14)
-            if n_fixed < n_types:
-                multiply(shares_by_type, on, sum_on)
-                multiply(shares_by_type, off, sum_off)
-            for t in range(n_fixed, n_types):
-                change = total = zero
-                for m in range(on.shape[1]):
-                    level = beta[block, t, m]
-                    methylated = level * sum_on[t, m] + ref_meth[block, t, m]
-                    unmethylated = (one - level) * sum_off[t, m] + ref_unmeth[block, t, m]
-                    beta[block, t, m] = updated = methylated / (methylated + unmethylated)
-                    change += abs(updated - level)
-                    total += level
-                beta_change += change
-                beta_total += total
-
-        # M step for the proportions (10). Type t is given alpha[t] (score[t] + sum(off)) reads, and these add up to
-        # the sample's reads, which gives sum(off) without summing it.
-        alpha_change = 0.0
-        for n in range(n_samples):
-            off_total = reads[n]
-            for t in range(n_types):
-                off_total -= alpha[n, t] * score[n, t]
-            given = 0.0
-            for t in range(n_types):
-                score[n, t] = alpha[n, t] * max(score[n, t] + off_total, 0.0)
-                given += score[n, t]
-            for t in range(n_types):
-                # Dividing by `reads` would be the same on paper, but lets rounding errors in the sum grow.
-                share = max(score[n, t] / given, SMALLEST_PROPORTION)
-                alpha_change += abs(share - alpha[n, t])
-                alpha[n, t], score[n, t] = share, 0.0
-
-        # The authors' stopping rule: the mean changes, each relative to its mean value.
-        if alpha_change / n_samples + beta_change / max(beta_total, tiny) < tolerance:
-            return iteration, True
-    return max_iterations, False
+    given = alpha * (score + (reads - np.vecdot(alpha, score)[:, None]))
+    np.maximum(given, FEWEST_READS, out=given)
+    return given / given.sum(axis=1, keepdims=True)
 
 
-def log_likelihood(meth: Floats, unmeth: Floats, levels: Floats) -> float:
-    """Of reads with the given chance of being methylated (1, 2), without the binomial coefficients."""
-    levels = np.clip(levels, 1e-12, 1 - 1e-12)
-    return float(np.vdot(meth, np.log(levels)) + np.vdot(unmeth, np.log1p(-levels)))
+def log_likelihood(model: Model, alpha: Floats, beta: Floats) -> float:
+    """Of the samples' reads (1) and of the learned types' reference reads (2), without the binomial coefficients."""
+    learned = slice(model.n_fixed, None)
+    samples = sum(np.vdot(x, np.log(alpha @ levels)) for x, levels in zip(model.x, beta, strict=True))
+    return float(samples + np.vdot(model.y[:, learned], np.log(beta[:, learned])))
