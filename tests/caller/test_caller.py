@@ -21,7 +21,6 @@ from tests.caller.alignments import (
     summed,
     write,
 )
-from workflow_lib.caller import counts as caller
 from workflow_lib.caller import cytosines, lane, source
 from workflow_lib.caller.counts import alignment_notes
 from workflow_lib.caller.fragments import alignment_fragments
@@ -199,7 +198,7 @@ def test_batches_windows_and_threads_change_nothing(tmp_path, genome, monkeypatc
     monkeypatch.setattr(source, "BATCH_BYTES", 1)
     monkeypatch.setattr(cytosines, "WINDOW", 64)
     monkeypatch.setattr(lane, "MAX_MATE_DISTANCE", 100)
-    monkeypatch.setattr(caller, "BLOCK_ROWS", 20)
+    monkeypatch.setattr("workflow_lib.caller.counts.BLOCK_ROWS", 20)
     monkeypatch.setattr("workflow_lib.calls.summing.STRETCH", 700)
     assert call(path, genome, notes=notes, threads=threads) == summed(truth)
     assert notes == expected_notes

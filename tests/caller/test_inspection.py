@@ -3,7 +3,7 @@ import gzip
 import pytest
 
 from tests.caller.alignments import SEQUENCES, call, library, make_genome, record, summed, write
-from workflow_lib.caller import sample
+from workflow_lib.caller import evidence
 from workflow_lib.caller.inspection import inspect_alignments, is_alignment
 from workflow_lib.errors import InputError
 from workflow_lib.fastq.kits import KITS, Kit
@@ -73,7 +73,7 @@ def test_chemistry_and_aligner(tmp_path, genome, chemistry, header, kit, cause):
 
 
 def test_the_whole_file_is_judged_and_not_only_its_start(tmp_path, genome, monkeypatch):
-    monkeypatch.setattr(sample, "SAMPLE_BASES", 3000)
+    monkeypatch.setattr(evidence, "EVIDENCE_BASES", 3000)
     path = write(tmp_path / "a.bam", library(50)[0] + library(seed=1, chemistry="none")[0], sort=False)
     with pytest.raises(InputError, match="unconverted"):
         call(path, genome)

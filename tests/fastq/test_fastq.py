@@ -7,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from workflow_lib.errors import InputError
-from workflow_lib.fastq import blocks as fastq_blocks
 from workflow_lib.fastq import lanes
 from workflow_lib.fastq.blocks import LaneReader
 from workflow_lib.fastq.inspection import inspect_fastq, is_fastq
@@ -30,7 +29,7 @@ def save(folder, *texts):
 @given(st.lists(st.tuples(st.integers(0, 60), st.integers(0, 60)), min_size=1, max_size=40), st.integers(160, 700))
 def test_blocks_hold_every_record_wherever_they_are_cut(tmp_path_factory, lengths, block_bytes):
     texts = [b"".join(record(b"r%d x" % i, b"A" * pair[mate]) for i, pair in enumerate(lengths)) for mate in (0, 1)]
-    with patch.object(fastq_blocks, "BLOCK_BYTES", block_bytes):
+    with patch("workflow_lib.fastq.blocks.BLOCK_BYTES", block_bytes):
         blocks = list(reader := LaneReader(save(tmp_path_factory.mktemp("cut"), *texts), threads=2))
     assert [b"".join(pair[mate].records(slice(None)) for pair in blocks) for mate in (0, 1)] == texts
     assert reader.verbatim
@@ -132,7 +131,7 @@ def test_a_kit_that_the_protocol_cannot_align_points_to_the_other(kit, protocol)
 
 @pytest.mark.parametrize("block_bytes", [200, 9000])
 def test_the_subsample_spans_the_lane(tmp_path, monkeypatch, block_bytes):
-    monkeypatch.setattr(fastq_blocks, "BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr("workflow_lib.fastq.blocks.BLOCK_BYTES", block_bytes)
     monkeypatch.setattr(lanes, "SUBSAMPLE_READS", 10)
     subsample = Subsample()
     for blocks in LaneReader(save(tmp_path, b"".join(record(b"%d" % i) for i in range(1217)))):

@@ -6,7 +6,6 @@ import pytest
 
 from workflow_lib.demo.reads import BASES, simulate_fragments
 from workflow_lib.errors import InputError
-from workflow_lib.fastq import sieve as sieve_module
 from workflow_lib.fastq.kits import Kit
 from workflow_lib.fastq.lanes import sieve_lane
 from workflow_lib.fastq.parts import SURVIVORS, part_file, sample_notes, write_figures
@@ -95,7 +94,7 @@ def test_a_mate_in_the_flank_vouches_for_a_read_in_a_repeat(fragments, passing):
 def test_unusable_markers_are_refused(genome, monkeypatch):
     with pytest.raises(InputError, match="beyond the end"):
         build_sieve(genome, bed(("chr1", 10**7, 10**7 + 2)))
-    monkeypatch.setattr(sieve_module, "MAX_PADDED_BASES", 1000)
+    monkeypatch.setattr("workflow_lib.fastq.sieve.MAX_PADDED_BASES", 1000)
     with pytest.raises(InputError, match="scope: genome"):
         build_sieve(genome, bed(PLAIN))
 

@@ -12,7 +12,7 @@ from workflow_lib.analysis.groups import group_members
 from workflow_lib.analysis.methods import METHODS, Estimate, Settings, type_names
 from workflow_lib.analysis.results import Results
 from workflow_lib.analysis.verdict import judge
-from workflow_lib.atlas.overlap import redundancy
+from workflow_lib.atlas.redundancy import redundancy
 from workflow_lib.errors import InputError, suggest
 from workflow_lib.estimators.resampling import IntervalPlan
 from workflow_lib.io.spreadsheet import listing

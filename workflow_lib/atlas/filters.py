@@ -13,6 +13,7 @@ from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath
 from workflow_lib.genome.contigs import contig_key
 from workflow_lib.genome.intervals import interval_batches, rows_by_contig
+from workflow_lib.genome.overlap import Coverage
 from workflow_lib.io.delimited import Table
 from workflow_lib.io.numbers import NumberParser
 from workflow_lib.io.spreadsheet import listing
@@ -60,24 +61,20 @@ class Intervals:
                 bounds[bounds[:, 1] - bounds[:, 0] > 2] += [-padding, padding]
             for key, rows in rows_by_contig(regions).items():
                 parts[key].append(bounds[rows].clip(0, 2**31 - 1).astype(np.int32))
-        self._edges = {}
+        self._coverage: dict[str, Coverage] = {}
         while parts:
             key, found = parts.popitem()
-            self._edges[key] = np.sort(np.ascontiguousarray(np.concatenate(found).T), axis=1)
+            self._coverage[key] = Coverage(*np.concatenate(found).T)
 
     def check_contigs(self, contigs: set[str]) -> None:
-        if self._edges and contigs and not contigs & self._edges.keys():
+        if self._coverage and contigs and not contigs & self._coverage.keys():
             raise InputError(
-                f"{self._path} is on the contigs {listing(sorted(self._edges))}, but the references are on "
+                f"{self._path} is on the contigs {listing(sorted(self._coverage))}, but the references are on "
                 f"{listing(sorted(contigs))}, so it would exclude nothing. Check that both come from the same genome."
             )
 
     def overlap(self, key: str, start: Ints, end: Ints) -> Mask:
-        if key not in self._edges:
-            return np.zeros(len(start), dtype=bool)
-        starts, ends = self._edges[key]
-        # More intervals have begun before its end than have ended by its start.
-        return np.searchsorted(starts, end.astype(np.int32)) > np.searchsorted(ends, start.astype(np.int32), "right")
+        return self._coverage[key].count(start, end) > 0 if key in self._coverage else np.zeros(len(start), bool)
 
 
 def _variants(table: Table) -> Iterator[pd.DataFrame]:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from workflow_lib.errors import InputError
 from workflow_lib.genome.intervals import rows_by_contig
+from workflow_lib.genome.overlap import pairs_inside
 from workflow_lib.io.spreadsheet import listing
 from workflow_lib.tables import REGION, Atlas, MarkerTable
 
@@ -162,11 +163,8 @@ def _inside(regions: pd.DataFrame, sites: pd.DataFrame) -> tuple[Rows, Rows]:
     pairs = [np.empty((2, 0), dtype=np.intp)]
     for contig, rows in rows_by_contig(regions).items():
         if contig in sites_on:
-            ordered = sites_on[contig][np.argsort(position[sites_on[contig]], kind="stable")]
-            first, last = np.searchsorted(position[ordered], bounds[rows]).T
-            sizes = last - first
-            within = np.arange(sizes.sum()) + np.repeat(first - (sizes.cumsum() - sizes), sizes)
-            pairs.append(np.stack([np.repeat(rows, sizes), ordered[within]]))
+            region, site = pairs_inside(bounds[rows, 0], bounds[rows, 1], position[sites_on[contig]])
+            pairs.append(np.stack([rows[region], sites_on[contig][site]]))
     region_rows, site_rows = np.hstack(pairs)
     order = np.argsort(region_rows, kind="stable")
     return region_rows[order], site_rows[order]

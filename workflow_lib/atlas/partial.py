@@ -4,13 +4,13 @@ import hashlib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from workflow_lib.calls.cpgs import CpGCounts
 from workflow_lib.errors import InputError
 from workflow_lib.genome.contigs import contig_key
 from workflow_lib.genome.intervals import rows_by_contig
+from workflow_lib.genome.overlap import Coverage
 
 
 def regions_key(regions: pd.DataFrame) -> str:
@@ -22,8 +22,8 @@ def keep_inside(blocks: Iterable[CpGCounts], regions: pd.DataFrame) -> Iterator[
     """Outside the regions only some of the reads were aligned, so counts there would mislead."""
     bounds, rows_on = regions[["start", "end"]].to_numpy(), rows_by_contig(regions)
     for block in blocks:
-        starts, ends = np.sort(bounds[rows_on.get(contig_key(block.chrom), [])], axis=0).T
-        inside = np.searchsorted(starts, block.pos, side="right") > np.searchsorted(ends, block.pos, side="right")
+        coverage = Coverage(*bounds[rows_on.get(contig_key(block.chrom), [])].T)
+        inside = coverage.count(block.pos, block.pos + 1) > 0
         yield CpGCounts(block.chrom, block.pos[inside], block.meth[inside], block.depth[inside])
 
 

@@ -11,7 +11,6 @@ import numpy as np
 
 from workflow_lib.caller.inspection import nothing_usable
 from workflow_lib.caller.lane import FragmentCalls, Settings, Tally, call_lane
-from workflow_lib.caller.regions import Regions
 from workflow_lib.caller.source import alignment_format
 from workflow_lib.calls.cpgs import BLOCK_ROWS, Calls, CpGCounts, write_calls
 from workflow_lib.calls.summing import sum_blocks, sum_lanes
@@ -19,6 +18,7 @@ from workflow_lib.fastq.kits import Kit
 from workflow_lib.files import StrPath
 from workflow_lib.genome.contigs import spike_in
 from workflow_lib.genome.fasta import Genome
+from workflow_lib.genome.regions import Regions
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -51,19 +51,19 @@ def call_alignments(
         ]
         if inside is None and not any(tally.seen["called"] for tally in tallies):
             raise nothing_usable(paths[0], tallies[0].removed)
-        notes.update(_figures(tallies, whole=inside is None), format=alignment_format(paths[0]))
+        notes.update(_metrics(tallies, whole=inside is None), format=alignment_format(paths[0]))
         for block in sum_lanes([Calls(store) for store in stores], genome.lengths):
             if inside is None and (control := spike_in(block.chrom)):
                 # The verdict expects lambda to be unmethylated, but TAPS libraries often carry it methylated.
-                figure = "level" if kit.inverted and control == "lambda" else "methylation"
-                notes[f"{control}_{figure}"] = float(block.meth.sum() / block.depth.sum())
+                metric = "level" if kit.inverted and control == "lambda" else "methylation"
+                notes[f"{control}_{metric}"] = float(block.meth.sum() / block.depth.sum())
             yield block
 
 
 def alignment_notes(
     paths: Sequence[StrPath], genome: Genome, kit: Kit, *, threads: int = 1, clipped: bool = False
 ) -> dict[str, Any]:
-    """The figures alone, for alignments whose counts come from elsewhere."""
+    """The metrics alone, for alignments whose counts come from elsewhere."""
     notes: dict[str, Any] = {}
     for _ in call_alignments(paths, genome, kit, threads=threads, clipped=clipped, notes=notes):
         pass
@@ -96,24 +96,24 @@ def _count(stream: Iterator[FragmentCalls], regions: Regions | None) -> Iterator
         yield sum_blocks(parts)
 
 
-def _figures(tallies: Sequence[Tally], whole: bool) -> dict[str, Any]:
+def _metrics(tallies: Sequence[Tally], whole: bool) -> dict[str, Any]:
     seen: Counter[str] = Counter()
     removed: Counter[str] = Counter()
     for tally in tallies:
         seen.update(tally.seen)
         removed.update(tally.removed)
-    figures: dict[str, Any] = {"scope": "genome" if whole else "markers"}
+    metrics: dict[str, Any] = {"scope": "genome" if whole else "markers"}
     if whole:
-        figures["reads"] = seen["fragments"]
-        figures |= {f"removed_{name}": count for name, count in removed.items()}
+        metrics["reads"] = seen["fragments"]
+        metrics |= {f"removed_{name}": count for name, count in removed.items()}
         # A file without unmapped reads, or without flagged duplicates, may just have had them taken out.
         if all(tally.seen["mapped"] < tally.seen["reads"] for tally in tallies):
-            figures["mapping_rate"] = seen["mapped"] / seen["reads"]
+            metrics["mapping_rate"] = seen["mapped"] / seen["reads"]
     if seen["duplicates"]:
-        figures["duplication_rate"] = seen["duplicates"] / seen["mapped"]
+        metrics["duplication_rate"] = seen["duplicates"] / seen["mapped"]
     non_cpg = np.sum([tally.non_cpg for tally in tallies], axis=0)
     if non_cpg.any():
-        figures["non_cpg_methylation"] = float(non_cpg[0] / non_cpg.sum())
+        metrics["non_cpg_methylation"] = float(non_cpg[0] / non_cpg.sum())
     mbias = np.sum([tally.mbias for tally in tallies], axis=0).cumsum(axis=2)
-    figures["mbias"] = [mate[: np.flatnonzero(mate[:, 1]).max(initial=-1) + 1].tolist() for mate in mbias]
-    return figures
+    metrics["mbias"] = [mate[: np.flatnonzero(mate[:, 1]).max(initial=-1) + 1].tolist() for mate in mbias]
+    return metrics

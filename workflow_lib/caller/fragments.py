@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from workflow_lib.caller.lane import FragmentCalls, Settings, call_lane
-from workflow_lib.caller.regions import Regions
 from workflow_lib.calls.fragments import Fragments
 from workflow_lib.fastq.kits import Kit
 from workflow_lib.files import StrPath
 from workflow_lib.genome.fasta import Genome
+from workflow_lib.genome.overlap import pairs_inside
+from workflow_lib.genome.regions import Regions
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,13 +48,8 @@ def _tally(markers: Regions, stream: Iterator[FragmentCalls]) -> Fragments:
 
 def _cut(calls: FragmentCalls, markers: Regions) -> Fragments:
     rows, starts, ends = markers.intervals[calls.chrom]
-    by_position = np.argsort(calls.pos)
-    pos = calls.pos[by_position]
-    first = np.searchsorted(pos, starts)
-    sizes = np.maximum(np.searchsorted(pos, ends) - first, 0)
-    # Every (marker, call) pair, as markers may overlap.
-    inside = by_position[np.arange(sizes.sum()) + np.repeat(first - np.cumsum(sizes) + sizes, sizes)]
+    marker, inside = pairs_inside(starts, ends, calls.pos)
     pairs, pair, called = np.unique(
-        np.repeat(rows, sizes) << 32 | calls.fragment[inside], return_inverse=True, return_counts=True
+        rows[marker] << 32 | calls.fragment[inside], return_inverse=True, return_counts=True
     )
     return Fragments.tally(pairs >> 32, called, np.bincount(pair, calls.methylated[inside], len(pairs)))

@@ -59,29 +59,29 @@ def nothing_usable(path: StrPath, removed: Counter[str]) -> InputError:
 
 def survey(path: StrPath, genome: Genome, kit: Kit, min_mapq: int) -> tuple[Alignments, Counter[str] | None]:
     """Also returns what the filters removed, if that is the whole file."""
-    from workflow_lib.caller.sample import take_sample
+    from workflow_lib.caller.evidence import gather_evidence
 
     source = open_source(path)
     chroms, warnings = _match_contigs(source, genome)
     nuclear = [chrom is not None and contig_key(chrom) != "m" and not spike_in(chrom) for chrom in chroms]
-    sample = take_sample(source, genome, chroms, np.array(nuclear), min_mapq, keep_duplicates=not kit.deduplicate)
-    if sample.compared >= MIN_BASES and sample.mismatches > MAX_MISMATCHES * sample.compared:
+    seen = gather_evidence(source, genome, chroms, np.array(nuclear), min_mapq, keep_duplicates=not kit.deduplicate)
+    if seen.compared >= MIN_BASES and seen.mismatches > MAX_MISMATCHES * seen.compared:
         raise InputError(
-            f"{path}: {sample.mismatches / sample.compared:.0%} of the reads' bases differ from the genome, so they "
+            f"{path}: {seen.mismatches / seen.compared:.0%} of the reads' bases differ from the genome, so they "
             "were aligned to another build or sequence. Set `genome` to the FASTA that the aligner used."
         )
     # The tags describe the bases that still read as C, which in a converted library is half the story.
-    if sample.modification_tags and (sample.cytosines[:, 1] <= MAX_NATIVE_ERRORS * sample.cytosines.sum(axis=1)).all():
-        return Alignments(source, chroms, "modification tags", None, False, False, tuple(warnings)), sample.removed
+    if seen.modification_tags and (seen.cytosines[:, 1] <= MAX_NATIVE_ERRORS * seen.cytosines.sum(axis=1)).all():
+        return Alignments(source, chroms, "modification tags", None, False, False, tuple(warnings)), seen.removed
 
-    aligner = _ordinary_aligner(source) if sample.reads and not sample.strand_tags else None
-    if kit.inverted and kit.direction == "non_directional" and sample.reads and not sample.strand_tags:
+    aligner = _ordinary_aligner(source) if seen.reads and not seen.strand_tags else None
+    if kit.inverted and kit.direction == "non_directional" and seen.reads and not seen.strand_tags:
         raise InputError(f"{path} has no strand tags, which a non-directional inverted library needs. Check `kit`.")
-    pbat = kit.inverted and kit.direction == "pbat" and not sample.strand_tags
-    cytosines = sample.opposite_cytosines if pbat else sample.cytosines
-    check_chemistry(path, kit, cytosines.tolist(), aligner, nuclear=sample.nuclear)
+    pbat = kit.inverted and kit.direction == "pbat" and not seen.strand_tags
+    cytosines = seen.opposite_cytosines if pbat else seen.cytosines
+    check_chemistry(path, kit, cytosines.tolist(), aligner, nuclear=seen.nuclear)
     if kit.inverted:
-        return Alignments(source, chroms, "inverted", None, False, False, tuple(warnings)), sample.removed
+        return Alignments(source, chroms, "inverted", None, False, False, tuple(warnings)), seen.removed
     if aligner:
         raise InputError(
             f"{path} was aligned by {aligner}, which is not a bisulfite aligner and loses converted reads. "
@@ -94,8 +94,8 @@ def survey(path: StrPath, genome: Genome, kit: Kit, min_mapq: int) -> tuple[Alig
     direction = None
     if re.search(r"--pbat|--non_dir", command):
         direction = "pbat" if swapped else "non_directional"
-    elif sample.oriented >= 20:
-        share = sample.directional / sample.oriented
+    elif seen.oriented >= 20:
+        share = seen.directional / seen.oriented
         direction = (
             "directional" if share >= MIN_DIRECTIONAL else "pbat" if share <= 1 - MIN_DIRECTIONAL else "non_directional"
         )
@@ -104,13 +104,13 @@ def survey(path: StrPath, genome: Genome, kit: Kit, min_mapq: int) -> tuple[Alig
             f"{path}: the library is {direction}, but the kit is {kit.direction}. Each read is called on its own "
             "strand, but read ends are masked as the kit says. Check `kit`."
         )
-    from_bases = sample.wrong_strand > MAX_WRONG_STRAND * sample.oriented
-    if from_bases and sample.strand_tags:
+    from_bases = seen.wrong_strand > MAX_WRONG_STRAND * seen.oriented
+    if from_bases and seen.strand_tags:
         warnings.append(
-            f"{path}: the aligner put {sample.wrong_strand / sample.oriented:.0%} of the reads on the wrong strand, as "
+            f"{path}: the aligner put {seen.wrong_strand / seen.oriented:.0%} of the reads on the wrong strand, as "
             "when it assumes a directional library. Their strand is taken from their bases; aligning again is better."
         )
-    return Alignments(source, chroms, "bisulfite", direction, from_bases, swapped, tuple(warnings)), sample.removed
+    return Alignments(source, chroms, "bisulfite", direction, from_bases, swapped, tuple(warnings)), seen.removed
 
 
 def check_chemistry(

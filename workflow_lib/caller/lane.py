@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import TypeVar
@@ -14,12 +14,12 @@ from numpy.typing import NDArray
 from workflow_lib.caller import inspection, records, strands
 from workflow_lib.caller.cytosines import CONVERTED, KEPT, Ints, Window, compare, join_mates, read_calls, windows
 from workflow_lib.caller.records import AMBIGUOUS, BOTTOM, PAIRED, READ2, REVERSE, Bytes, Reads
-from workflow_lib.caller.regions import Regions
 from workflow_lib.caller.source import record_bytes
 from workflow_lib.errors import InputError
 from workflow_lib.fastq.kits import Kit
 from workflow_lib.files import StrPath
 from workflow_lib.genome.fasta import Genome
+from workflow_lib.genome.regions import Regions
 
 MAX_MATE_DISTANCE = 10_000  # mates that start further apart are two fragments, so that nothing waits for long
 MAX_WAITING_CALLS = 30_000_000  # of fragments that span one position; about 2 GB
@@ -55,7 +55,7 @@ class FragmentCalls:
 
 @dataclass(eq=False)
 class Tally:
-    """A file's figures. States are methylated, then unmethylated."""
+    """A file's metrics. States are methylated, then unmethylated."""
 
     seen: Counter[str] = field(default_factory=Counter)
     removed: Counter[str] = field(default_factory=Counter)
@@ -155,13 +155,13 @@ def _windows(
     """Usable reads in order, each with its strand."""
     source, chroms, regions = alignments.source, alignments.chroms, settings.regions
     known = np.array([chrom is not None for chrom in chroms])
-    spans = None if regions is None else regions.spans(source.names, chroms)
+    spans = None if regions is None else _spans(regions, source.names, chroms)
     last, reported = np.zeros(1, np.int64), time.monotonic()
     with record_bytes(source, settings.genome, spans=spans, sort=sort, threads=settings.threads) as pieces:
         for data, reads in records.batches(source.path, pieces):
             tally.seen["records"] += len(reads)
             if regions is not None:
-                reads = reads.compress(regions.touched(reads, chroms))
+                reads = reads.compress(_touching(regions, reads, chroms))
             _count_flags(reads["flag"], tally.seen)
             keep = records.usable(reads, known, settings.min_mapq, not settings.kit.deduplicate, tally.removed)
             reads = reads.compress(keep)
@@ -204,3 +204,22 @@ def _orient(data: Bytes, window: Window, alignments: inspection.Alignments, kit:
     lost = strand == AMBIGUOUS
     removed[cause] += int(lost.sum())
     return reads.compress(~lost) if lost.any() else reads
+
+
+def _spans(regions: Regions, names: Sequence[str], chroms: Sequence[str | None]) -> dict[str, Ints]:
+    """What to ask of a file's index, by the file's contig names. The last CpG's G may lie one base beyond."""
+    return {
+        name: (np.array(regions.coverage[chrom].merged(0)) + np.array([0, 1])).clip(0)
+        for name, chrom in zip(names, chroms, strict=True)
+        if chrom in regions.coverage
+    }
+
+
+def _touching(regions: Regions, reads: Reads, chroms: Sequence[str | None]) -> NDArray[np.bool_]:
+    """Which reads can have a call inside the regions."""
+    touching = np.zeros(len(reads), bool)
+    for contig in np.unique(reads["contig"]):
+        if 0 <= contig < len(chroms):
+            here = reads["contig"] == contig
+            touching[here] = regions.overlap(chroms[contig], reads["pos"][here] - 1, reads["end"][here])
+    return touching

@@ -52,7 +52,7 @@ def chrom_column(chrom: str, rows: int) -> pa.Array:
 def write_calls(path: StrPath, blocks: Iterable[CpGCounts], notes: Mapping[str, Any]) -> None:
     """Store blocks that come sorted within each chromosome, a chromosome at a time.
 
-    `notes` is read after the last block, so the blocks' producer can still add its figures.
+    `notes` is read after the last block, so the blocks' producer can still add its metrics.
     """
     row_groups, reads = [], 0
     with (

@@ -15,6 +15,7 @@ from workflow_lib.calls.rows import BOTH, Rows
 from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath
 from workflow_lib.genome.fasta import Genome
+from workflow_lib.genome.overlap import pairs_inside, ranges
 from workflow_lib.io.columns import Head, read_chunks, read_head
 
 if TYPE_CHECKING:
@@ -47,7 +48,7 @@ def pat_rows(head: Head, genome: Genome) -> Iterator[Rows]:
     cpgs = lru_cache(1)(genome.cpgs)
     for part in _patterns(head, genome):
         lowest = part.first.min()
-        site, copies = _ranges(part.first - lowest, part.length), np.repeat(part.copies, part.length)
+        site, copies = ranges(part.first - lowest, part.length), np.repeat(part.copies, part.length)
         meth, depth = (np.bincount(site, copies * (part.calls >= call)) for call in (_METHYLATED, _UNMETHYLATED))
         covered = np.flatnonzero(depth)
         yield Rows.of(part.chrom, cpgs(part.chrom)[covered + lowest], BOTH, meth[covered], depth[covered])
@@ -74,9 +75,7 @@ def read_pat(path: StrPath, genome: Genome, regions: "pd.DataFrame") -> Fragment
 
 
 def _cut(part: _Patterns, rows: NDArray, start: NDArray, end: NDArray) -> Fragments:
-    order = np.argsort(part.first, kind="stable")
-    low, high = np.searchsorted(part.first[order], [start - part.length.max() + 1, end])
-    marker, fragment = np.repeat(np.arange(len(rows)), high - low), order[_ranges(low, high - low)]
+    marker, fragment = pairs_inside(start - part.length.max() + 1, end, part.first)
     offset, first, length = (
         (np.cumsum(part.length) - part.length)[fragment],
         part.first[fragment],
@@ -85,11 +84,6 @@ def _cut(part: _Patterns, rows: NDArray, start: NDArray, end: NDArray) -> Fragme
     left, right = (offset + np.clip(edge[marker] - first, 0, length) for edge in (start, end))
     called, meth = (np.append(0, np.cumsum(part.calls >= call)) for call in (_UNMETHYLATED, _METHYLATED))
     return Fragments.tally(rows[marker], called[right] - called[left], meth[right] - meth[left], part.copies[fragment])
-
-
-def _ranges(start: NDArray[np.integer], length: NDArray[np.integer]) -> NDArray[np.int64]:
-    """range(start, start + length) for each pair, end to end."""
-    return np.repeat(start - (np.cumsum(length) - length), length) + np.arange(length.sum())
 
 
 def _patterns(head: Head, genome: Genome) -> Iterator[_Patterns]:
@@ -110,7 +104,7 @@ def _patterns(head: Head, genome: Genome) -> Iterator[_Patterns]:
                 f"lies outside the CpGs that the genome has on {name} ({numbers.start + 1} to {numbers.stop}), so the "
                 "file is on another build. Give the FASTA that wgbstools used: masking changes the numbers too.",
             )
-            calls = all_calls[_ranges(offset[rows], length[rows])]
+            calls = all_calls[ranges(offset[rows], length[rows])]
             if calls.max() == _INVALID:
                 bad[rows] = np.maximum.reduceat(calls, np.cumsum(length[rows]) - length[rows]) == _INVALID
                 chunk.refuse(bad, "has a pattern with letters other than C, T, H and '.'. Correct the row.")

@@ -15,6 +15,7 @@ from workflow_lib.fastq.kits import ADAPTERS, Kit
 from workflow_lib.fastq.seeds import CODES, NEAR_IDENTICAL, REACH, RELATED, SEED, UNKNOWN, SeedTable
 from workflow_lib.files import StrPath, atomic
 from workflow_lib.genome.fasta import Genome
+from workflow_lib.genome.regions import Regions
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -103,15 +104,12 @@ def read_sieve(path: StrPath) -> SeedTable:
 
 def _padded_markers(genome: Genome, regions: "pd.DataFrame") -> tuple[NDArray[np.uint8], NDArray[np.bool_]]:
     """The merged regions' bases, with gaps between them, and which are inside a marker."""
-    from workflow_lib.caller.regions import Regions
-
     located = Regions(regions, genome)
     bases, inside, total = [_GAP], [_GAP.astype(bool)], 0
-    for chrom, (_, starts, _) in located.intervals.items():
-        reach = located.reach[chrom]
-        for group in np.split(np.arange(len(starts)), np.flatnonzero(starts[1:] > reach[:-1] + 2 * FAR) + 1):
-            first = max(starts[group[0]] - FAR, 0)
-            span = genome.sequence(chrom, first, reach[group[-1]] + FAR)
+    for chrom, coverage in located.coverage.items():
+        for start, end in coverage.merged(2 * FAR):
+            first = max(start - FAR, 0)
+            span = genome.sequence(chrom, first, end + FAR)
             if (total := total + len(span)) > MAX_PADDED_BASES:
                 raise InputError(
                     f"the padded markers cover over {MAX_PADDED_BASES / 1e6:.0f} Mb, so a sieve would save little. "

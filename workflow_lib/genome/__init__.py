@@ -1,1 +1,1 @@
-"""FASTA files, contig names, intervals and chains."""
+"""FASTA files, contig names, intervals and their overlap, and chains."""

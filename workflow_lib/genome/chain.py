@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath
 from workflow_lib.genome.contigs import ContigNames
+from workflow_lib.genome.overlap import Coverage
 from workflow_lib.io.streams import line_chunks
 
 NO_BLOCK, MANY_BLOCKS = -1, -2
@@ -53,8 +54,7 @@ class Chain:
         start, end, origin, target, flipped = self._blocks[chrom]
         stop = np.maximum(end - width + 1, start)
         edges = np.unique(np.concatenate([[-_MAX_LENGTH], start, stop]))
-        opened = np.searchsorted(start, edges, "right")
-        cover = opened - np.searchsorted(np.sort(stop), edges, "right")
+        opened, cover = np.searchsorted(start, edges, "right"), Coverage(start, stop).count(edges, edges + 1)
         # Where one block is open, it is the one that reaches furthest among those begun.
         furthest = np.maximum.accumulate(np.where(stop == np.maximum.accumulate(stop), np.arange(len(stop)), 0))
         owner = np.select([cover == 0, cover > 1], [NO_BLOCK, MANY_BLOCKS], furthest[opened - 1]).astype(np.int32)

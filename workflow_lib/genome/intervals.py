@@ -1,4 +1,4 @@
-"""Genomic intervals in tables, BED files and VCF files."""
+"""Reading genomic intervals from tables and BED files."""
 
 import re
 from collections.abc import Iterator, Sequence

@@ -13,12 +13,12 @@ from workflow_lib.caller.records import AMBIGUOUS, BOTTOM, PAIRED, UNTAGGED, Byt
 from workflow_lib.caller.source import Source, record_bytes
 from workflow_lib.genome.fasta import Genome
 
-SAMPLE_BASES = 500_000
+EVIDENCE_BASES = 500_000
 MAX_BATCHES = 64  # so that a file which starts with unusable reads is not read to its end
 
 
 @dataclass
-class Sample:
+class Evidence:
     nuclear: bool  # from neither mitochondria nor spike-ins
     reads: int = 0
     bases: int = 0
@@ -36,53 +36,53 @@ class Sample:
     removed: Counter[str] | None = None  # set if the whole file has no usable read
 
 
-def take_sample(
+def gather_evidence(
     source: Source,
     genome: Genome,
     chroms: Sequence[str | None],
     nuclear: NDArray[np.bool_],
     min_mapq: int,
     keep_duplicates: bool,
-) -> Sample:
+) -> Evidence:
     known = np.array([chrom is not None for chrom in chroms])
-    preferred, other = Sample(nuclear=True), Sample(nuclear=False)
+    preferred, other = Evidence(nuclear=True), Evidence(nuclear=False)
     removed: Counter[str] = Counter()
     with record_bytes(source, genome) as pieces:
         for number, (data, reads) in enumerate(batches(source.path, pieces)):
             reads = reads[usable(reads, known, min_mapq, keep_duplicates, removed)]
-            for sample in (preferred, other):
-                part = reads[nuclear.take(reads["contig"], mode="clip") == sample.nuclear]
-                part = part[sample.bases + np.cumsum(part["length"]) - part["length"] < SAMPLE_BASES]
+            for evidence in (preferred, other):
+                part = reads[nuclear.take(reads["contig"], mode="clip") == evidence.nuclear]
+                part = part[evidence.bases + np.cumsum(part["length"]) - part["length"] < EVIDENCE_BASES]
                 for window in windows(part[np.lexsort((part["pos"], part["contig"]))], chroms, genome):
-                    _add(sample, data, window)
-            if preferred.bases >= SAMPLE_BASES or number == MAX_BATCHES:
+                    _add(evidence, data, window)
+            if preferred.bases >= EVIDENCE_BASES or number == MAX_BATCHES:
                 break
         else:
             other.removed = None if other.reads else removed
     return preferred if preferred.reads else other
 
 
-def _add(sample: Sample, data: Bytes, window: Window) -> None:
+def _add(evidence: Evidence, data: Bytes, window: Window) -> None:
     reads = window.reads
     cytosines, others = compare(data, window)
-    sample.reads += len(reads)
-    sample.bases += int(reads["length"].sum())
-    sample.paired |= bool((reads["flag"] & PAIRED).any())
-    sample.strand_tags |= bool((reads["strand"] != UNTAGGED).any())
-    sample.modification_tags = sample.modification_tags or _lists_methylation(data, reads)
-    sample.compared += int(others.sum())
-    sample.mismatches += int(others[:, 1].sum())
+    evidence.reads += len(reads)
+    evidence.bases += int(reads["length"].sum())
+    evidence.paired |= bool((reads["flag"] & PAIRED).any())
+    evidence.strand_tags |= bool((reads["strand"] != UNTAGGED).any())
+    evidence.modification_tags = evidence.modification_tags or _lists_methylation(data, reads)
+    evidence.compared += int(others.sum())
+    evidence.mismatches += int(others[:, 1].sum())
 
     flagged, shown = strands.by_flags(reads), strands.by_bases(cytosines)
     stated = strands.by_tags(reads, flagged)
     oriented = shown != AMBIGUOUS
-    sample.oriented += int(oriented.sum())
-    sample.directional += int((shown == flagged).sum())
-    sample.wrong_strand += int((oriented & (stated != AMBIGUOUS) & (shown != stated)).sum())
+    evidence.oriented += int(oriented.sum())
+    evidence.directional += int((shown == flagged).sum())
+    evidence.wrong_strand += int((oriented & (stated != AMBIGUOUS) & (shown != stated)).sum())
     strand = np.where(oriented, shown, stated)
     rows = np.flatnonzero(strand != AMBIGUOUS)
-    sample.cytosines += cytosines[rows, strand[rows]].sum(axis=0)
-    sample.opposite_cytosines += cytosines[rows, BOTTOM - strand[rows]].sum(axis=0)
+    evidence.cytosines += cytosines[rows, strand[rows]].sum(axis=0)
+    evidence.opposite_cytosines += cytosines[rows, BOTTOM - strand[rows]].sum(axis=0)
 
 
 def _lists_methylation(data: Bytes, reads: Reads) -> bool:

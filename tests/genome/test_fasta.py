@@ -4,15 +4,16 @@ import numpy as np
 import pysam
 import pytest
 
-from tests.calls.callfiles import cpgs_of
+from tests.calls.callfiles import cpgs_of, random_sequences, write_fasta
 from workflow_lib.errors import InputError
-from workflow_lib.genome import fasta as genomes
+from workflow_lib.genome import fasta
 from workflow_lib.genome.fasta import open_genome
 
 
 @pytest.mark.parametrize(("width", "end", "start"), [(7, "\n", ""), (60, "\r\n", "\ufeff"), (10_000, "\n", "\n")])
-def test_any_line_length_case_and_line_end(tmp_path, monkeypatch, sequences, width, end, start):
-    monkeypatch.setattr(genomes, "_READ_BYTES", 100)
+def test_any_line_length_case_and_line_end(tmp_path, monkeypatch, width, end, start):
+    sequences = random_sequences(1)
+    monkeypatch.setattr(fasta, "_READ_BYTES", 100)
     text = start
     for name, bases in sequences.items():
         text += f">{name} a description{end}" + "".join(
@@ -27,8 +28,8 @@ def test_any_line_length_case_and_line_end(tmp_path, monkeypatch, sequences, wid
         assert pysam.FastaFile(str(genome.fasta)).fetch(name) == bases
 
 
-def test_either_naming(genome_of):
-    genome = genome_of({"1": "ACGT", "MT": "ACGT"})
+def test_either_naming(tmp_path):
+    genome = open_genome(write_fasta(tmp_path / "genome.fa", {"1": "ACGT", "MT": "ACGT"}))
     assert [genome.resolve(name) for name in ("chr1", "Chr1", "chrM", "chr2")] == ["1", "1", "MT", None]
 
 

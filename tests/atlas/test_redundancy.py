@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from workflow_lib.atlas.overlap import redundancy
+from workflow_lib.atlas.redundancy import redundancy
 
 
 @given(st.lists(st.tuples(st.sampled_from("12"), st.integers(0, 40), st.integers(1, 20)), min_size=1, max_size=12))

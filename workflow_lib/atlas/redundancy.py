@@ -1,9 +1,10 @@
-"""Markers that share their reads."""
+"""How far markers overlap, and so share their reads."""
 
 import numpy as np
 import pandas as pd
 
 from workflow_lib.genome.intervals import rows_by_contig
+from workflow_lib.genome.overlap import Coverage
 from workflow_lib.tables import Floats
 
 
@@ -18,7 +19,7 @@ def redundancy(markers: pd.DataFrame) -> Floats:
         for rows in rows_by_contig(markers).values():
             starts, ends = bounds[rows].T
             edges = np.union1d(starts, ends)
-            depth = np.searchsorted(np.sort(starts), edges, "right") - np.searchsorted(np.sort(ends), edges, "right")
+            depth = Coverage(starts, ends).count(edges, edges + 1)
             area = np.append(0, np.cumsum(depth[:-1] * np.diff(edges)))
             cover[rows] = (area[np.searchsorted(edges, ends)] - area[np.searchsorted(edges, starts)]) / (ends - starts)
     return cover
