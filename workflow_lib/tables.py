@@ -12,14 +12,13 @@ from workflow_lib.errors import raise_problems
 
 Floats = NDArray[np.float64]
 REGION = ["chrom", "start", "end"]
-PROBE = ["probe"]
 
 
 @dataclass(frozen=True, eq=False)
 class MarkerTable:
     """A count table, or a level table if it has no depth."""
 
-    markers: pd.DataFrame  # one row per marker: the columns REGION (BED coordinates) or PROBE
+    markers: pd.DataFrame  # one row per marker: the columns REGION (BED coordinates) or "probe"
     names: tuple[str, ...]
     levels: Floats  # (n_names, n_markers), methylated fraction; NaN where missing or uncovered
     depth: Floats | None = None  # (n_names, n_markers), 0 where uncovered
