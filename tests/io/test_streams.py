@@ -2,12 +2,14 @@ import bz2
 import errno
 import gzip
 import lzma
+import os
 
 import pysam
 import pytest
 
 from workflow_lib.errors import InputError
 from workflow_lib.fastq.blocks import LaneReader
+from workflow_lib.io.columns import read_head
 from workflow_lib.io.delimited import Table
 from workflow_lib.io.streams import open_bytes
 
@@ -36,6 +38,16 @@ def test_table_cut_between_bgzip_blocks(tmp_path):
     (tmp_path / "cut").write_bytes((tmp_path / "whole").read_bytes()[:-28])
     with pytest.raises(InputError, match="truncated"):
         Table(tmp_path / "cut")
+
+
+def test_a_pipe_serves_a_table_but_no_file_that_is_read_twice():
+    reading, writing = os.pipe()
+    os.write(writing, gzip.compress(b"sample\tgroup\na\tb\n"))
+    os.close(writing)
+    with pytest.raises(InputError, match="no regular file"):
+        read_head(f"/dev/fd/{reading}")
+    assert Table(f"/dev/fd/{reading}").header == ["sample", "group"]
+    os.close(reading)
 
 
 def test_full_disk_is_not_blamed_on_the_input(tmp_path):

@@ -177,7 +177,7 @@ def _batch(numbers: list[int], rows: list[str]) -> Batch:
 
 def _text_lines(path: StrPath) -> Lines:
     try:
-        with open_bytes(path) as raw, io.TextIOWrapper(raw, encoding="utf-8-sig") as handle:
+        with open_bytes(path, allow_pipe=True) as raw, io.TextIOWrapper(raw, encoding="utf-8-sig") as handle:
             for number, line in enumerate(iter(lambda: handle.readline(MAX_LINE_CHARACTERS), ""), 1):
                 if "\0" in line or _SEPARATOR in line:
                     raise UnicodeError

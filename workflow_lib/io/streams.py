@@ -42,22 +42,22 @@ def decompressing(path: StrPath) -> Iterator[None]:
 
 
 @contextmanager
-def open_bytes(path: StrPath) -> Iterator[BinaryIO]:
-    """Open by content, since downloads are often unpacked without being renamed."""
-    if not Path(path).is_file():
+def open_bytes(path: StrPath, *, allow_pipe: bool = False) -> Iterator[BinaryIO]:
+    """Open by content, since downloads are often unpacked without being renamed. A pipe can be read only once."""
+    if not (Path(path).is_file() or (allow_pipe and Path(path).is_fifo())):
         raise InputError(f"{path} does not exist or is no regular file. Check the path.")
     try:
         descriptor = os.open(path, os.O_RDONLY)  # it has no name for xopen to go by
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None
     with os.fdopen(descriptor, "rb") as raw, decompressing(path):
-        magic = raw.read(16)
-        if magic[:4] == _BGZF_END[:4] and magic[12:14] == b"BC":
+        magic = raw.peek(16)
+        if raw.seekable() and magic[:4] == _BGZF_END[:4] and magic[12:14] == b"BC":
             # Cut between two blocks, a bgzip file is still valid gzip.
             raw.seek(max(Path(path).stat().st_size - len(_BGZF_END), 0))
             if raw.read() != _BGZF_END:
                 raise corrupt(path, "bgzip's end-of-file block is missing")
-        raw.seek(0)
+            raw.seek(0)
         with xopen(raw, "rb", threads=0) as handle:
             yield handle
 
