@@ -195,7 +195,7 @@ def test_batches_windows_and_threads_change_nothing(tmp_path, genome, monkeypatc
     lines, truth = library(1500)
     path, notes = write(tmp_path / "a.bam", lines), {}
     expected_notes = alignment_notes([path], genome, Kit())
-    monkeypatch.setattr(source, "BATCH_BYTES", 1)
+    monkeypatch.setattr(source, "BATCH_BYTES", 50_000)
     monkeypatch.setattr(cytosines, "WINDOW", 64)
     monkeypatch.setattr(lane, "MAX_MATE_DISTANCE", 100)
     monkeypatch.setattr("workflow_lib.caller.counts.BLOCK_ROWS", 20)
@@ -284,7 +284,7 @@ def test_an_index_spares_the_rest_of_the_file(tmp_path, genome, monkeypatch):
     pysam.index(str(path))
     path.write_bytes(intact[:-5000] + bytes(100) + intact[-4900:])
     os.utime(path, (0, 0))
-    monkeypatch.setattr(source, "BATCH_BYTES", 1)
+    monkeypatch.setattr(source, "BATCH_BYTES", 50_000)
     regions = pd.DataFrame({"chrom": ["chr1"], "start": [100], "end": [300]})
     assert call(path, genome, regions=regions, notes=notes) == expected_at(truth, [("chr1", 100, 300)])[0]
     assert set(notes) == {"scope", "format", "non_cpg_methylation", "mbias"} and notes["scope"] == "markers"

@@ -13,7 +13,7 @@ from workflow_lib.genome.contigs import contig_key
 
 log = logging.getLogger(__name__)
 
-BATCH_ROWS = 1 << 15
+BATCH_ROWS = 1 << 15  # far fewer than a stored block has, as 200 files may be open
 MAX_SPAN = 1 << 23  # bases
 
 
@@ -24,15 +24,6 @@ class Stretch:
     pos: NDArray[np.integer]
     meth: NDArray[np.int32]  # (n_types, n_cpgs)
     depth: NDArray[np.int32]
-
-
-class _BatchedCalls(Calls):
-    def batches(self, key: str) -> Iterator[list[NDArray[np.int32]]]:
-        """A contig's pos, meth and depth in pieces far smaller than a stored block, as 200 files may be open."""
-        groups = [group[0] for chrom in self.chroms if contig_key(chrom) == key for group in self._row_groups[chrom]]
-        for group in groups:
-            for batch in self._file.iter_batches(BATCH_ROWS, [group], ["pos", "meth", "depth"], use_threads=False):
-                yield [column.to_numpy() for column in batch.columns]
 
 
 class _Cursor:
@@ -59,14 +50,14 @@ class _Cursor:
 
 def pooled_contigs(paths: Sequence[StrPath], type_index: Sequence[int]) -> Iterator[tuple[str, Iterator[Stretch]]]:
     """Each contig, as the first reference that has it names it, with its stretches in order."""
-    references = [_BatchedCalls(path) for path in paths]
+    references = [Calls(path) for path in paths]
     names: dict[str, str] = {}
     for reference in references:
         for chrom in reference.chroms:
             names.setdefault(contig_key(chrom), chrom)
     for number, (key, chrom) in enumerate(names.items(), 1):
         log.info("Comparing references on %s (contig %d of %d)", chrom, number, len(names))
-        yield chrom, _stretches([_Cursor(reference.batches(key)) for reference in references], type_index)
+        yield chrom, _stretches([_Cursor(reference.batches(key, BATCH_ROWS)) for reference in references], type_index)
 
 
 def _stretches(cursors: list[_Cursor], type_index: Sequence[int]) -> Iterator[Stretch]:

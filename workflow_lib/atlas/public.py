@@ -3,7 +3,7 @@
 import logging
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from workflow_lib.errors import InputError
 from workflow_lib.genome.contigs import build_key
@@ -20,8 +20,7 @@ _UCSC = "https://hgdownload.soe.ucsc.edu/goldenPath"
 _YISSUM = "Yissum research licence: no commercial use, and no passing on except to other licensees"
 
 
-@dataclass(frozen=True)
-class Download:
+class Download(NamedTuple):
     url: str
     checksum: str | None = None
 
@@ -128,7 +127,7 @@ def fetch_atlas(name: str, build: str | None = None) -> Path:
             "Set build to the atlas's; samples on another build are lifted over."
         )
     log.warning("The atlas '%s' is by %s. Licence: %s.", name, atlas.credit, atlas.licence)
-    return _fetch(atlas.files[key])
+    return fetch(*atlas.files[key])
 
 
 def fetch_manifest(name: str, build: str) -> Path:
@@ -136,21 +135,17 @@ def fetch_manifest(name: str, build: str) -> Path:
     if (name, build_key(build)) not in MANIFESTS:
         raise InputError(f"No manifest is known for the atlas '{name}' on {build}. Give one as a file.")
     log.warning("The manifest is from the Zhou lab's InfiniumAnnotation, and its terms apply.")
-    return _fetch(MANIFESTS[name, build_key(build)])
+    return fetch(*MANIFESTS[name, build_key(build)])
 
 
 def fetch_genome(build: str) -> Path:
     if build_key(build) not in GENOMES:
         raise InputError(f"Only {' and '.join(GENOMES)} can be downloaded, not {build}. Give the genome's FASTA file.")
-    return _fetch(GENOMES[build_key(build)])
+    return fetch(*GENOMES[build_key(build)])
 
 
 def fetch_chain(source: str, target: str) -> Path:
     if (key := (build_key(source), build_key(target))) not in CHAINS:
         raise InputError(f"No chain from {source} to {target} can be downloaded. Give its file under chains.")
     log.warning("The chain from %s to %s is from UCSC, and UCSC's terms apply.", source, target)
-    return _fetch(CHAINS[key])
-
-
-def _fetch(download: Download) -> Path:
-    return fetch(download.url, download.checksum)
+    return fetch(*CHAINS[key])

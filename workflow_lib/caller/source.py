@@ -4,16 +4,14 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections import deque
 from collections.abc import Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
 import numpy as np
-from isal import igzip, isal_zlib
+from isal import igzip, igzip_threaded
 from numpy.typing import NDArray
 
 from workflow_lib.errors import InputError
@@ -105,8 +103,8 @@ def record_bytes(
     with ExitStack() as stack:
         select = spans is not None and (sort or source.index is not None)
         if source.format == "bam" and not sort and not select:
-            stream: IO[bytes] = stack.enter_context(source.path.open("rb"))
-            yield _after_header(source.path, _inflate(source.path, stream, threads))
+            # One further thread inflates faster than the records are used.
+            yield _after_header(source.path, stack.enter_context(igzip_threaded.open(source.path, threads=threads - 1)))
             return
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="cytosift-")))
         common = ["-u", "--no-PG", "-@", str(threads - 1)]
@@ -124,7 +122,7 @@ def record_bytes(
         if sort:
             command = ["sort", *common, "-m", SORT_MEMORY, "-T", str(folder / "sort")]
             stream = stack.enter_context(_samtools(source, folder, command, ["-"], stream))
-        yield _after_header(source.path, _inflate(source.path, stream, 1))
+        yield _after_header(source.path, stack.enter_context(igzip.open(stream)))
 
 
 def _renamed_fasta(source: Source, genome: Genome, folder: Path) -> Path:
@@ -165,55 +163,16 @@ def _samtools(
                 ) from None
 
 
-def _inflate(path: Path, stream: IO[bytes], threads: int) -> Iterator[bytes]:
-    def inflate(blocks: list[bytes]) -> bytes:
-        with decompressing(path):
-            return b"".join([isal_zlib.decompress(block, 31, 1 << 16) for block in blocks])
-
-    if threads == 1:
-        yield from map(inflate, _blocks(path, stream))
-        return
-    with ThreadPoolExecutor(threads) as pool:
-        ahead: deque[Future[bytes]] = deque()
-        for blocks in _blocks(path, stream):
-            ahead.append(pool.submit(inflate, blocks))
-            if len(ahead) > threads:
-                yield ahead.popleft().result()
-        yield from (future.result() for future in ahead)
-
-
-def _blocks(path: Path, stream: IO[bytes]) -> Iterator[list[bytes]]:
-    """BGZF blocks, about BATCH_BYTES of content at a time."""
-    blocks, size = [], 0
-    while head := stream.read(18):
-        length = int.from_bytes(head[16:], "little") + 1
-        if head[:4] != _BGZF or head[12:14] != b"BC" or length < 26:
-            raise corrupt(path, "not a BGZF block")
-        blocks.append(head + stream.read(length - 18))
-        size += int.from_bytes(blocks[-1][-4:], "little")
-        if size >= BATCH_BYTES:
-            yield blocks
-            blocks, size = [], 0
-    yield blocks
-
-
-def _after_header(path: Path, pieces: Iterator[bytes]) -> Iterator[bytes]:
-    data, at = b"", 4
-
+def _after_header(path: Path, inflated: IO[bytes]) -> Iterator[bytes]:
     def number() -> int:
-        nonlocal data, at
-        while len(data) < at + 4:
-            if (piece := next(pieces, None)) is None:
-                raise corrupt(path, "the header is cut short")
-            data += piece
-        at += 4
-        return int.from_bytes(data[at - 4 : at], "little")
+        if len(field := inflated.read(4)) < 4:
+            raise corrupt(path, "the header is cut short")
+        return int.from_bytes(field, "little")
 
-    text = number()
-    at += text
-    for _ in range(number()):
-        name = number()
-        at += name
-        number()
-    yield data[at:]
-    yield from pieces
+    with decompressing(path):
+        number()  # the magic
+        inflated.read(number())  # the text
+        for _ in range(number()):
+            inflated.read(number() + 4)  # a contig's name and length
+        while piece := inflated.read(BATCH_BYTES):
+            yield piece

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath, atomic
+from workflow_lib.genome.contigs import contig_key
 
 FORMAT_VERSION = 1
 BLOCK_ROWS = 1 << 19
@@ -121,6 +122,13 @@ class Calls:
         columns = self._columns(groups)
         inside = slice(*np.searchsorted(columns[0], [start, end]))
         return CpGCounts(chrom, *(column[inside] for column in columns))
+
+    def batches(self, key: str, rows: int) -> Iterator[list[NDArray[np.int32]]]:
+        """The pos, meth and depth of the contig with this `contig_key`, at most `rows` at a time."""
+        groups = [group[0] for chrom in self.chroms if contig_key(chrom) == key for group in self._row_groups[chrom]]
+        for group in groups:
+            for batch in self._file.iter_batches(rows, [group], _NUMBERS, use_threads=False):
+                yield [column.to_numpy() for column in batch.columns]
 
     def _columns(self, groups: list[int]) -> list[NDArray[np.int32]]:
         if not groups:
