@@ -25,8 +25,6 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	PATH="$$PWD/$(BIN):$$PATH" snakefmt --check Snakefile rules
-	$(BIN)/snakemake --lint
-	$(BIN)/snakemake --lint --config protocol=bismark scope=markers
 
 pins: install
 	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 --no-annotate --output-file requirements.txt

@@ -37,11 +37,13 @@ def speed(folder: Path, args: argparse.Namespace) -> None:
     print(f"bismark / fast: {cpu['bismark'] / cpu['fast']:.1f}")
 
 
-def real(folder: Path, _: argparse.Namespace) -> None:
-    for protocol, overrides in (("fast", {}), ("bismark", {"mask_r2": 0})):
+def real(folder: Path, args: argparse.Namespace) -> None:
+    for protocol in args.protocols:
+        overrides = {"mask_r2": 0} if protocol == "bismark" else {}
         settings = {"protocol": protocol, "kit_overrides": overrides, **REAL_PROJECT}
         project = folder / f"real-{protocol}"
-        run_project(project, REAL_SAMPLES, "results/proportions.tsv", **settings)
+        cost = run_project(project, REAL_SAMPLES, **settings)
+        print(f"{protocol}: {cost.cpu:.0f} CPU s and {cost.wall:.0f} s from FASTQ to the report, index included")
         proportions = pd.read_csv(project / "results/proportions.tsv", sep="\t")
         for name in REAL_SAMPLES:
             columns = ["chrom", "pos", "end", "level", "m", "u"]
@@ -60,6 +62,7 @@ def real(folder: Path, _: argparse.Namespace) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("step", choices=["speed", "real"])
+    parser.add_argument("--protocols", nargs="+", default=["fast", "bismark"], help="for `real`")
     parser.add_argument("--pairs", type=int, default=200_000)
     parser.add_argument("--megabases", type=float, default=40)
     parser.add_argument("--keep", type=Path, help="a folder in which to keep the indexes between runs")

@@ -115,7 +115,7 @@ def whole_genome_library(world: World, pairs: int, rng: np.random.Generator) -> 
 
 def chain_targets(name: str, protocol: str) -> list[str]:
     """FASTQ to counts. The paper's chain includes FastQC."""
-    return ["results/counts.tsv", *[f"work/qc/fastqc/{name}/0-0"] * (protocol == "bismark")]
+    return ["results/counts.tsv", *[f"work/qc/fastqc/{name}_lane1_0"] * (protocol == "bismark")]
 
 
 @contextmanager

@@ -45,8 +45,8 @@ from workflow_lib.fastq import kits
 from workflow_lib.fastq import lanes
 from workflow_lib.fastq import parts
 from workflow_lib.fastq import sieve
-figures = lanes.sieve_lane(sys.argv[3:], kits.Kit(), sieve.read_sieve(sys.argv[1]), sys.argv[2], threads=2)
-parts.write_figures(sys.argv[2] + ".json", figures)
+metrics = lanes.sieve_lane(sys.argv[3:], kits.Kit(), sieve.read_sieve(sys.argv[1]), sys.argv[2], threads=2)
+parts.write_metrics(sys.argv[2] + ".json", metrics)
 """
 
 
@@ -118,8 +118,8 @@ def counts(folder: Path, args: argparse.Namespace) -> None:
         levels = [dict.fromkeys(world.sequences, level)]
         library = simulate_fragments(world.sequences, levels, [1], args.pairs // 10, rng, regions=near)
         lane = write_library(folder, "uniform", library, rng)
-        figures = sieve_lane(lane, Kit(), sieve, folder / f"level{level}")
-        print(f"methylation {level:.0%}: {figures['passed']:,} of {figures['reads']:,} fragments near markers pass")
+        metrics = sieve_lane(lane, Kit(), sieve, folder / f"level{level}")
+        print(f"methylation {level:.0%}: {metrics['passed']:,} of {metrics['reads']:,} fragments near markers pass")
 
 
 def real(folder: Path, args: argparse.Namespace) -> None:
@@ -179,8 +179,8 @@ def scale(folder: Path, args: argparse.Namespace) -> None:
             run_python(SIEVE, folder / "sieve.npz", folder / f"{megabases}-{times}", *repeated(lane, times))
             for times in (1, 20)
         ]
-        figures = json.loads((folder / f"{megabases}-20.json").read_bytes())
-        slope, passing = (costs[1].cpu - costs[0].cpu) / (19 * args.pairs), figures["passed"] / figures["reads"]
+        metrics = json.loads((folder / f"{megabases}-20.json").read_bytes())
+        slope, passing = (costs[1].cpu - costs[0].cpu) / (19 * args.pairs), metrics["passed"] / metrics["reads"]
         print(
             f"{megabases:.0f} Mb: built in {build.cpu:.1f} CPU s and {build.peak_mb:.0f} MB; {slope * 1e6:.2f} us per "
             f"pair; {passing:.2%} pass; {costs[0].peak_mb:.0f} MB for {args.pairs:,} pairs, "

@@ -1,11 +1,14 @@
 channels:
   - conda-forge
+  - nodefaults
 dependencies:
   - python =3.12
   - pip
   - pip:
       - filelock==4.7.0
       - isal==1.9.1
+      - jinja2==3.1.6
+      - matplotlib==3.11.2
       - numba==0.68.1
       - numpy==2.4.6
       - pandas==3.1.2

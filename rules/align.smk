@@ -1,148 +1,337 @@
-# From a lane's parts to a sample's deduplicated BAM file, and under the bismark protocol on to MethylDackel.
+# From a lane's parts to a sample's sorted, deduplicated BAM file and its metrics, in work/bam/.
+
+from workflow_lib.align.index import alignment_memory, index_folder, index_memory
+from workflow_lib.align.versions import package_versions
+from workflow_lib.fastq.parts import SUBSAMPLE, SURVIVORS
+
+# A link to one of the index's files, which are prebuilt or in the cache.
+INDEX = f"work/index/{PROTOCOL}"
 
 
-rule index_genome:
-    input:
-        genome=GENOME,
-    output:
-        link=INDEX,
-    log:
-        f"logs/index_genome/{PROTOCOL}.log",
-    # If memory is short, the run should stop before it reads any sample.
-    priority: 10
-    conda:
-        "../envs/bismark.yaml" if PROTOCOL == "bismark" else "../envs/reads.yaml"
-    threads: lambda wildcards: 8 if genome_bases() > 1e7 and "index" not in config else 1
-    resources:
-        mem_mb=index_mb,
-        runtime=grown(10, 0.2),
-        disk_mb=grown(100, 10),
-    params:
-        protocol=PROTOCOL,
-        prebuilt=literal(config.get("index")),
-    script:
-        "../scripts/index_genome.py"
+def genome_bases():
+    return int(1e6 * input_mb(GENOME[:1]))
 
 
-if PROTOCOL == "fast":
+def index_threads(wildcards):
+    return 8 if genome_bases() > 1e7 and "index" not in config else 1
 
-    rule align_minibwa:
+
+def index_mb(wildcards, attempt):
+    return attempt * (500 + (0 if "index" in config else index_memory(genome_bases(), PROTOCOL) // 10**6))
+
+
+def aligner_threads(most):
+    """Small jobs run side by side, unless each would hold a large index."""
+    return lambda wildcards, input: most if input_mb(part_reads(wildcards)) > 20 or genome_bases() > 1e8 else 1
+
+
+def aligner_mb(wildcards, threads, attempt):
+    needed = alignment_memory(genome_bases(), PROTOCOL, sample_of(wildcards).kit.direction) // 10**6
+    # Doubling a human index's memory would leave few nodes to retry on.
+    return int((needed + 300 * threads) * (1 + attempt) / 2)
+
+
+def aligned_parts(wildcards):
+    return [f"work/{PROTOCOL}/{part}.bam" for part in parts_of(sample_of(wildcards), SURVIVORS)]
+
+
+def lane_metrics(wildcards):
+    sample = sample_of(wildcards)
+    return [f"{lane_folder(sample, lane + 1)}.json" for lane in range(len(sample.lanes))]
+
+
+if PROTOCOL == "bismark":
+
+    rule bismark_index:
         input:
-            unpack(part_source),
+            RUN_MARK,
             genome=GENOME,
-            # The index follows from the genome, so building it again is no reason to realign.
-            index=ancient(INDEX),
         output:
-            bam=temp(f"{ALIGNED}/{{unit}}/{{lane}}-{{part}}.bam"),
-            figures=f"{ALIGNED}/{{unit}}/{{lane}}-{{part}}.json",
+            link=INDEX,
         log:
-            "logs/align_minibwa/{unit}/{lane}-{part}.log",
+            "logs/bismark_index.log",
+        benchmark:
+            "logs/bismark_index.time.tsv"
+        priority: 10
         conda:
-            "../envs/reads.yaml"
-        threads: aligner_threads(16)
+            "../envs/bismark.yaml"
+        threads: index_threads
         resources:
-            mem_mb=aligner_mb,
-            runtime=grown_by_part(15, 0.03),
-            disk_mb=grown_by_part(100, 5),
+            mem_mb=index_mb,
+            runtime=per_attempt(10, 0.2),
+            disk_mb=per_attempt(100, 10),
         params:
-            settings=kit_settings(*TRIMMING, "max_insert"),
-            # Only the subsample is called here, for the conversion rate.
-            calling=lambda w: kit_settings("mask_", "inverted")(w)["kit"] if w.part == SUBSAMPLE else {},
-            code=module_digest("align.minibwa", "align.minibwa_runner", "align.strand_tags", "fastq.trim"),
-        script:
-            "../scripts/align_minibwa.py"
+            folder=lambda wildcards, input: str(index_folder(input.genome[0], PROTOCOL, config.get("index"))),
+            # Two indexes are built at once, each on this many threads.
+            parallel=lambda wildcards, threads: f"--parallel {threads // 2}" if threads >= 4 else "",
+            contents=setting_contents("index"),
+        shell:
+            r"""
+            source {TOOL_JOB:q} {log:q}
+            folder={params.folder:q}
+            if [ ! -d "$folder" ]; then
+                # Projects share the cache, so one builds while the others wait.
+                mkdir -p "$(dirname "$folder")"
+                exec 9>"$folder.lock" && flock 9
+            fi
+            if [ ! -d "$folder" ]; then
+                mkdir $scratch/genome && ln -s "$PWD/{input.genome[0]}" $scratch/genome
+                bismark_genome_preparation {params.parallel} $scratch/genome
+                rm -rf "$folder.partial" $scratch/genome/genome.fa
+                mv $scratch/genome "$folder.partial" && mv "$folder.partial" "$folder"
+            fi
+            ln -s "$folder/Bisulfite_Genome/CT_conversion" $scratch/index
+            bowtie2-inspect --summary $scratch/index/BS_CT \
+                | sed -nE 's/^Sequence-[0-9]+\t(\S+)_CT_converted\t/\1\t/p' | sort >$scratch/contigs
+            cut -f 1,2 {input.genome[1]} | sort | cmp -s - $scratch/contigs \
+                || fail "The index $folder is of another genome. Give its own FASTA file as 'genome', or remove 'index'."
+            ln -s "$folder"/Bisulfite_Genome/CT_conversion/BS_CT.1.bt2* {output.link}
+            """
 
-    rule mark_duplicates:
+    def bismark_options(kit, reads, extra):
+        direction = unless_given(
+            extra, "--pbat --non_directional", [f"--{kit.direction}"] * (kit.direction != "directional")
+        )
+        if len(reads) == 1:
+            return [*direction, *reads]
+        return [
+            *direction,
+            *unless_given(extra, "-X --maxins", ["--maxins", str(kit.max_insert)]),
+            "-1",
+            reads[0],
+            "-2",
+            reads[1],
+        ]
+
+    def bismark_threads(kit, threads, extra):
+        """Two or four aligners run at once. Unlike --parallel, -p shares their index and keeps the reads in order."""
+        each = threads // (4 if kit.direction == "non_directional" else 2)
+        return unless_given(extra, "-p --parallel --multicore", ["-p", str(each)] * (each > 1))
+
+    def trimmed_reads(wildcards):
+        part = "{unit}_lane{lane}_{part}".format(**wildcards)
+        names = ["val_1", "val_2"] if sample_of(wildcards).paired else ["trimmed"]
+        return [f"work/trimmed/{part}/{part}_{name}.fq.gz" for name in names]
+
+    # Bismark 0.25 ignores the failure of the programs that read and write for it, so its work is checked.
+    rule bismark_align:
         input:
-            unpack(aligned_sample),
-        output:
-            bam="work/bam/{unit}.bam",
-            index="work/bam/{unit}.bam.bai",
-            notes="work/bam/{unit}.json",
-        log:
-            "logs/mark_duplicates/{unit}.log",
-        conda:
-            "../envs/reads.yaml"
-        threads: merging_threads
-        resources:
-            mem_mb=grown(1000, 0.05),
-            runtime=grown(10, 0.005),
-            disk_mb=grown(100, 3),
-        params:
-            settings=kit_settings("deduplicate"),
-            code=module_digest("align.duplicates"),
-        script:
-            "../scripts/mark_duplicates.py"
-
-else:
-
-    rule align_bismark:
-        input:
-            reads="work/trimmed/{unit}/{lane}-{part}",
+            RUN_MARK,
+            reads="work/trimmed/{unit}_lane{lane}_{part}",
             genome=GENOME,
-            index=ancient(INDEX),
+            link=INDEX,
         output:
-            bam=temp(f"{ALIGNED}/{{unit}}/{{lane}}-{{part}}.bam"),
-            figures=f"{ALIGNED}/{{unit}}/{{lane}}-{{part}}.json",
-            reports=directory("work/qc/bismark/{unit}/{lane}-{part}"),
+            bam=temp("work/bismark/{unit}_lane{lane}_{part}.bam"),
+            reports=directory("work/qc/bismark/{unit}_lane{lane}_{part}"),
         log:
-            "logs/align_bismark/{unit}/{lane}-{part}.log",
+            "logs/bismark_align/{unit}_lane{lane}_{part}.log",
+        benchmark:
+            "logs/bismark_align/{unit}_lane{lane}_{part}.time.tsv"
         conda:
             "../envs/bismark.yaml"
         threads: aligner_threads(8)
         resources:
             mem_mb=aligner_mb,
-            runtime=grown_by_part(30, 0.17),
-            disk_mb=grown_by_part(100, 10),
+            runtime=part_per_attempt(30, 0.17),
+            disk_mb=part_per_attempt(100, 10),
         params:
-            settings=kit_settings("direction", "max_insert"),
-            code=module_digest("align.bismark"),
-        script:
-            "../scripts/align_bismark.py"
+            reads=trimmed_reads,
+            kit=lambda w: bismark_options(sample_of(w).kit, trimmed_reads(w), project.extra("bismark")),
+            threads=lambda w, threads: bismark_threads(sample_of(w).kit, threads, project.extra("bismark")),
+            extra=literal(project.extra("bismark")),
+            contents=lambda wildcards: tool_contents("bismark", "bismark", "bowtie2-align-s"),
+        shell:
+            r"""
+            source {TOOL_JOB:q} {log:q}
+            mkdir {output.reports} $scratch/genome
+            has_reads {params.reads[0]} || {{ touch {output.bam}; exit 0; }}
+            index=$(readlink {input.link})
+            ln -s "$PWD/{input.genome[0]}" "${{index%/CT_conversion/*}}" $scratch/genome
+            bismark {params.threads} {params.extra:q} --genome $scratch/genome --temp_dir $scratch --output_dir $scratch \
+                --basename {wildcards.unit}_lane{wildcards.lane}_{wildcards.part} {params.kit}
+            samtools quickcheck $scratch/*.bam
+            reads=$(($(gzip -dc {params.reads[0]} | wc -l) / 4))
+            grep -qP "analysed in total:\t$reads$" $scratch/*_report.txt \
+                || fail "Bismark did not analyse all $reads reads. Check for space in TMPDIR."
+            mv $scratch/*_report.txt {output.reports}
+            mv $scratch/*.bam {output.bam}
+            """
+
+    rule samtools_cat:
+        input:
+            RUN_MARK,
+            parts=aligned_parts,
+        output:
+            bam=temp("work/merged/{unit}.bam"),
+        log:
+            "logs/samtools_cat/{unit}.log",
+        conda:
+            "../envs/bismark.yaml"
+        resources:
+            mem_mb=per_attempt(500),
+            runtime=per_attempt(10, 0.001),
+            disk_mb=per_attempt(100, 1),
+        params:
+            name=lambda wildcards: sample_of(wildcards).name,
+        shell:
+            r"""
+            source {TOOL_JOB:q} {log:q}
+            find {input.parts} -size +0 >$scratch/parts
+            [ ! -s $scratch/parts ] || samtools cat --no-PG -b $scratch/parts -o {output.bam}
+            [ -s {output.bam} ] && [ -n "$(samtools head -h 0 -n 1 {output.bam})" ] \
+                || fail No read of sample {params.name:q} "aligns, or under 'scope: markers' none at a marker. Check the genome and the kit."
+            """
 
     rule deduplicate_bismark:
         input:
-            unpack(aligned_sample),
+            RUN_MARK,
+            bam="work/merged/{unit}.bam",
         output:
-            bam="work/bam/{unit}.bam",
-            index="work/bam/{unit}.bam.bai",
-            notes="work/bam/{unit}.json",
+            bam=temp("work/deduplicated/{unit}.bam"),
             reports=directory("work/qc/deduplication/{unit}"),
         log:
             "logs/deduplicate_bismark/{unit}.log",
+        benchmark:
+            "logs/deduplicate_bismark/{unit}.time.tsv"
         conda:
             "../envs/bismark.yaml"
-        threads: merging_threads
         resources:
             # The position of every fragment is held in memory.
-            mem_mb=grown(2500, 0.8),
-            runtime=grown(10, 0.015),
-            disk_mb=grown(100, 4),
+            mem_mb=per_attempt(2500, 0.8),
+            runtime=per_attempt(10, 0.01),
+            disk_mb=per_attempt(100, 2),
         params:
-            settings=kit_settings("deduplicate"),
-            code=module_digest("align.bismark"),
-        script:
-            "../scripts/deduplicate_bismark.py"
+            layout=lambda wildcards: "--paired" if sample_of(wildcards).paired else "--single",
+        shell:
+            r"""
+            source {TOOL_JOB:q} {log:q}
+            deduplicate_bismark {params.layout} --output_dir $scratch {input.bam}
+            samtools quickcheck $scratch/*.deduplicated.bam
+            mkdir {output.reports} && mv $scratch/*.deduplication_report.txt {output.reports}
+            mv $scratch/*.deduplicated.bam {output.bam}
+            """
 
-    rule methyldackel_extract:
+    rule samtools_sort:
         input:
-            bam="work/bam/{unit}.bam",
-            index="work/bam/{unit}.bam.bai",
-            genome=GENOME,
+            RUN_MARK,
+            bam=lambda w: f"work/{'deduplicated' if sample_of(w).kit.deduplicate else 'merged'}/{w.unit}.bam",
         output:
-            bedgraph=temp("work/methyldackel/{unit}_CpG.bedGraph"),
+            bam="work/bam/{unit}.bam",
+            bai="work/bam/{unit}.bam.bai",
         log:
-            "logs/methyldackel_extract/{unit}.log",
+            "logs/samtools_sort/{unit}.log",
+        benchmark:
+            "logs/samtools_sort/{unit}.time.tsv"
         conda:
-            "../envs/methyldackel.yaml"
+            "../envs/bismark.yaml"
         threads: lambda wildcards, input: 4 if input_mb([input.bam]) > 100 else 1
         resources:
-            mem_mb=grown(1000),
-            runtime=grown(10, 0.003),
-            disk_mb=grown(100, 0.5),
+            mem_mb=per_attempt(2500),
+            runtime=per_attempt(10, 0.005),
+            disk_mb=per_attempt(100, 3),
+        shell:
+            r"""
+            source {TOOL_JOB:q} {log:q}
+            samtools sort -m 500M -@ $(({threads} - 1)) -T $scratch/sort -o {output.bam} {input.bam}
+            samtools index {output.bam} {output.bai}
+            """
+
+    rule bismark_metrics:
+        input:
+            RUN_MARK,
+            lanes=lane_metrics,
+            parts=lambda w: [f"work/qc/bismark/{part}" for part in parts_of(sample_of(w), SUBSAMPLE)],
+            duplicates=lambda w: [f"work/qc/deduplication/{w.unit}"] * sample_of(w).kit.deduplicate,
+        output:
+            metrics="work/bam/{unit}.json",
+        log:
+            "logs/bismark_metrics/{unit}.log",
+        localrule: True
+        conda:
+            "../envs/python.yaml"
         params:
-            settings=kit_settings("mask_", "direction"),
-            filters=config["calling"],
-            code=module_digest("align.methyldackel"),
+            name=lambda wildcards: sample_of(wildcards).name,
+            version=VERSIONS["calls"],
         script:
-            "../scripts/methyldackel_extract.py"
+            "../scripts/bismark_metrics.py"
+
+else:
+
+    rule minibwa_index:
+        input:
+            RUN_MARK,
+            genome=GENOME,
+        output:
+            link=INDEX,
+        log:
+            "logs/minibwa_index.log",
+        benchmark:
+            "logs/minibwa_index.time.tsv"
+        priority: 10
+        conda:
+            "../envs/reads.yaml"
+        threads: index_threads
+        resources:
+            mem_mb=index_mb,
+            runtime=per_attempt(10, 0.2),
+            disk_mb=per_attempt(100, 10),
+        params:
+            prebuilt=literal(config.get("index")),
+            contents=setting_contents("index"),
+        script:
+            "../scripts/minibwa_index.py"
+
+    rule minibwa_align:
+        input:
+            RUN_MARK,
+            unpack(part_source),
+            genome=GENOME,
+            link=INDEX,
+        output:
+            bam=temp("work/fast/{unit}_lane{lane}_{part}.bam"),
+            metrics="work/fast/{unit}_lane{lane}_{part}.json",
+        log:
+            "logs/minibwa_align/{unit}_lane{lane}_{part}.log",
+        benchmark:
+            "logs/minibwa_align/{unit}_lane{lane}_{part}.time.tsv"
+        conda:
+            "../envs/reads.yaml"
+        threads: aligner_threads(16)
+        resources:
+            mem_mb=aligner_mb,
+            runtime=part_per_attempt(15, 0.03),
+            disk_mb=part_per_attempt(100, 5),
+        params:
+            reads=part_reads,
+            settings=kit_settings("clip_", "rrbs", "direction", "max_insert"),
+            # Only the subsample is called here, for the conversion rate.
+            calling=lambda w: kit_settings("mask_", "inverted")(w)["kit"] if w.part == SUBSAMPLE else {},
+            programs=lambda wildcards: None if USE_CONDA else (package_versions(), program_fingerprints(["minibwa"])),
+        script:
+            "../scripts/minibwa_align.py"
+
+    rule mark_duplicates:
+        input:
+            RUN_MARK,
+            parts=aligned_parts,
+            lanes=lane_metrics,
+            part_metrics=lambda w: [f"work/fast/{part}.json" for part in parts_of(sample_of(w), SUBSAMPLE)],
+        output:
+            bam="work/bam/{unit}.bam",
+            bai="work/bam/{unit}.bam.bai",
+            metrics="work/bam/{unit}.json",
+        log:
+            "logs/mark_duplicates/{unit}.log",
+        benchmark:
+            "logs/mark_duplicates/{unit}.time.tsv"
+        conda:
+            "../envs/reads.yaml"
+        threads: lambda wildcards, input: 4 if input_mb(input.parts) > 100 else 1
+        resources:
+            mem_mb=per_attempt(1000, 0.05),
+            runtime=per_attempt(10, 0.005),
+            disk_mb=per_attempt(100, 3),
+        params:
+            settings=kit_settings("deduplicate"),
+        script:
+            "../scripts/mark_duplicates.py"

@@ -1,23 +1,121 @@
-# Any input to a sample's stored CpG counts, lifted over where its build differs.
+# Alignments or call files to a sample's stored CpG counts.
+
+from dataclasses import asdict
+
+BY_FILE_STEM = {sample.file_stem: sample for sample in project.samples.values()}
+
+
+def calls_of(samples):
+    return [f"results/calls/{sample.file_stem}.parquet" for sample in samples]
+
+
+def methyldackel_masks(kit, paired):
+    """Bases at the left and right of read 1, then of read 2, as they lie on the plus strand."""
+    one, two = kit.mask_r1, kit.mask_r2
+    original = (one, 0, 0, two)
+    # Bismark flags reads of the complementary strands like original ones: it swaps mates, and turns single reads round.
+    complementary = (two, 0, 0, one) if paired else (0, one, 0, 0)
+    either = tuple(map(max, original, complementary))
+    a, b, c, d = {"directional": original, "pbat": complementary, "non_directional": either}[kit.direction]
+    return ["--nOT", f"{a},{b},{c},{d}", "--nOB", f"{b},{a},{d},{c}"]
+
+
+# MethylDackel does not check its writes, so the last command fails if the disk was full.
+rule methyldackel_extract:
+    input:
+        RUN_MARK,
+        bam="work/bam/{unit}.bam",
+        bai="work/bam/{unit}.bam.bai",
+        genome=GENOME,
+    output:
+        bedgraph=temp("work/methyldackel/{unit}_CpG.bedGraph"),
+    log:
+        "logs/methyldackel_extract/{unit}.log",
+    benchmark:
+        "logs/methyldackel_extract/{unit}.time.tsv"
+    conda:
+        "../envs/methyldackel.yaml"
+    threads: lambda wildcards, input: 4 if input_mb([input.bam]) > 100 else 1
+    resources:
+        mem_mb=per_attempt(1000),
+        runtime=per_attempt(10, 0.003),
+        disk_mb=per_attempt(100, 0.5),
+    params:
+        prefix=subpath(output.bedgraph, strip_suffix="_CpG.bedGraph"),
+        filters=METHYLDACKEL_FILTERS,
+        masks=lambda w: methyldackel_masks(sample_of(w).kit, sample_of(w).paired),
+        extra=literal(project.extra("methyldackel")),
+        contents=lambda wildcards: tool_contents("methyldackel", "MethylDackel"),
+    shell:
+        r"""
+        source {TOOL_JOB:q} {log:q}
+        MethylDackel extract --mergeContext {params.filters} {params.masks} {params.extra:q} -@ {threads} \
+            -o {params.prefix} {input.genome[0]} {input.bam}
+        head -c 1M /dev/zero >{params.prefix}.room && rm {params.prefix}.room
+        """
+
+
+def called_from(sample):
+    """A list of files per lane, and whether they are alignments rather than calls."""
+    if sample.kind != "fastq":
+        return [lane.files for lane in sample.lanes], sample.kind == "alignment"
+    if PROTOCOL == "bismark":
+        return [[f"work/methyldackel/{sample.id}_CpG.bedGraph"]], False
+    return [[f"work/bam/{sample.id}.bam"]], True
+
+
+def caller_settings(sample):
+    return {"kit": asdict(sample.kit), "options": {"clipped": sample.kind == "fastq", **config["calling"]}}
+
+
+def call_sources(wildcards):
+    sample = BY_FILE_STEM[wildcards.sample]
+    sources = {"files": [file for lane in called_from(sample)[0] for file in lane], "genome": GENOME}
+    if sample.kind == "fastq":
+        sources["metrics"] = f"work/bam/{sample.id}.json"
+    if sample.scope == "markers":
+        sources["regions"] = "work/regions.bed"
+    if sample.build != config["build"]:
+        # The rows are read as CpGs of their own build, which the chain and the genome together reveal.
+        sources["chain"] = project.chains[sample.build]
+    return sources
+
+
+def call_settings(wildcards):
+    sample = BY_FILE_STEM[wildcards.sample]
+    lanes, aligned = called_from(sample)
+    settings = {"name": sample.name, "build": sample.build, "lanes": lanes, "key": project.calls_key(sample)}
+    if aligned:
+        return settings | caller_settings(sample)
+    return settings | {"format": sample.format if sample.kind == "calls" else None}
 
 
 rule count_cpgs:
     input:
+        RUN_MARK,
         unpack(call_sources),
     output:
         calls="results/calls/{sample}.parquet",
+        key="work/calls/{sample}.key",
     log:
         "logs/count_cpgs/{sample}.log",
+    benchmark:
+        "logs/count_cpgs/{sample}.time.tsv"
     group:
         lambda wildcards: "call_files" if BY_FILE_STEM[wildcards.sample].kind == "calls" else None
     conda:
         "../envs/python.yaml"
     threads: lambda wildcards: 4 if called_from(BY_FILE_STEM[wildcards.sample])[1] else 1
     resources:
-        mem_mb=grown(2500),
-        runtime=grown(10, 0.005),
-        disk_mb=grown(500, 2),
+        mem_mb=per_attempt(2500),
+        runtime=per_attempt(10, 0.005),
+        disk_mb=per_attempt(500, 2),
     params:
         settings=call_settings,
     script:
         "../scripts/count_cpgs.py"
+
+
+use rule count_cpgs as count_cpgs_on_own_build with:
+    output:
+        calls=temp("work/unlifted/{sample}.parquet"),

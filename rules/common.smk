@@ -2,17 +2,18 @@
 
 import os
 import sys
-from dataclasses import asdict
 from pathlib import Path
+
+from snakemake.settings.types import DeploymentMethod
 
 # Scripts inherit this path, so they too find the library when the workflow is imported as a module.
 sys.path.insert(0, str(workflow.current_basedir.join("..")))
 
-from workflow_lib.errors import InputError
-from workflow_lib.project.code import library_digest, module_digest, script_digest
-from workflow_lib.project.config import CONFIG_FILE
+from workflow_lib.errors import InputError, raise_problems
+from workflow_lib.project.config import CONFIG_FILE, as_typed
 from workflow_lib.project.loading import load_project
-from workflow_lib.project.starter import DEMO_DATA
+from workflow_lib.project.provenance import VERSIONS, code_digest, program_fingerprints, touch_run_mark
+from workflow_lib.project.conda import allow_nodefaults
 
 # A config given with `samples` stands alone, or the demo's settings would survive in it.
 if os.path.exists(CONFIG_FILE) and not (workflow.overwrite_configfiles and "samples" in config):
@@ -20,34 +21,43 @@ if os.path.exists(CONFIG_FILE) and not (workflow.overwrite_configfiles and "samp
     configfile: CONFIG_FILE
 
 
-if config.get("genome") == f"{DEMO_DATA}/genome.fa.gz" and not os.path.exists(DEMO_DATA):
-    from workflow_lib.demo.cohort import simulate_demo
-
-    simulate_demo(Path(DEMO_DATA), Path("truth.tsv"))
-
 try:
-    project = load_project(config)
+    project = load_project(as_typed(config, workflow.configfiles))
 except InputError as error:
     sys.exit(f"Error: {error}")
 config = project.config
 
+PROTOCOL = config["protocol"]
+FASTQ_SAMPLES = [sample for sample in project.samples.values() if sample.kind == "fastq"]
+USE_CONDA = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
+if USE_CONDA and workflow.is_main_process:
+    allow_nodefaults()
+
+# An input of every rule. It is newer than any output but never changes, so Snakemake reruns just the jobs of which
+# it has no record: after a failure, or when .snakemake/ is gone. Without it, their old outputs would be trusted.
+RUN_MARK = touch_run_mark(workflow.is_main_process)
+# Sourced by each command of an outside tool.
+TOOL_JOB = str(workflow.current_basedir.join("../scripts/tool_job.sh"))
+
 
 wildcard_constraints:
-    unit="[A-Za-z0-9_-]+",
-    sample="[^/]+",
+    unit="[A-Za-z0-9_-]+",  # a sample's id, which any tool can take
+    sample="[^/]+",  # its name in results/
+    lane=r"\d+",
+    part=r"\d+|markers|subsample",
 
 
-def lane_files(sample, lane):
-    return sample.lanes[int(lane)].files
+def sample_of(wildcards):
+    return project.samples[wildcards.unit]
 
 
 def input_mb(paths):
-    """The size of the project's own files, which unlike a job's input is known before anything has run."""
+    """The size of those files that exist already."""
     return sum(os.path.getsize(path) for path in paths if os.path.exists(path)) / 1e6
 
 
-def grown(base, per_input_mb=0):
-    """A resource that follows the job's input, and grows each time the job is retried."""
+def per_attempt(base, per_input_mb=0):
+    """A resource that follows the job's input, and is multiplied each time the job is retried."""
     return lambda wildcards, input, attempt: int(attempt * (base + per_input_mb * input_mb(input)))
 
 
@@ -56,17 +66,38 @@ def literal(value):
     return lambda wildcards: value
 
 
-onstart:
-    from snakemake.settings.types import DeploymentMethod
-    from workflow_lib.errors import raise_problems
-    from workflow_lib.project.check import check_project
+def setting_contents(*settings):
+    return lambda wildcards: project.contents_of(*settings)
 
+
+def unless_given(extra, rivals, words):
+    """Our options, unless the user's `extra` has one of their rivals: the newer tools refuse an option twice."""
+    given = {word.partition("=")[0].lower() for word in extra}
+    return [] if given.intersection(rivals.lower().split()) else words
+
+
+def tool_contents(tool, *programs):
+    """The files that a tool's `extra` options name and, without conda, its programs."""
+    return project.contents(project.extra(tool)) + ([] if USE_CONDA else program_fingerprints(programs))
+
+
+onstart:
+    from workflow_lib.project.check import check_project, missing_programs
+    from workflow_lib.project.needs import memory_problems
+    from workflow_lib.project.results import check_results, clear_results, was_cleared_for
+
+    planned = {job.name for job in workflow.dag.needrun_jobs()}
+    problems = check_project(project) + ([] if USE_CONDA else missing_programs(planned))
+    if workflow.local_exec and planned & {"bismark_align", "minibwa_align"}:
+        problems += memory_problems(project)
     try:
-        raise_problems(
-            check_project(project, conda=DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method)
-        )
+        raise_problems(problems)
+        check_results(RESULTS)
     except InputError as error:
         sys.exit(f"Error: {error}")
+    # Also when only a sample's own files are asked for.
+    if "clear_results" not in planned and not was_cleared_for(project.key):
+        clear_results(RESULTS, project.calls_keys, project.key)
 
 
 onerror:

@@ -1,35 +1,76 @@
-# A job per method, so that adding one reruns no other.
+# A job per method, so that adding one reruns no other; then the verdicts, and one set of tables.
+
+from workflow_lib.analysis.methods import FRAGMENT_METHODS
+from workflow_lib.io.sample_tables import purities
+
+MATCHED = {"counts": COUNTS, "atlas": ATLAS_LEVELS, **project.named("manifest")}
+NOTES = {} if project.cohort[0].kind == "table" else {"notes": "work/notes.json"}
+FRAGMENT_REFERENCES = [s for s in project.references if s.has_fragments and s.build == config["build"]]
+
+
+def fragments_of(samples):
+    return [f"work/fragments/{sample.id}.parquet" for sample in samples]
+
+
+def method_inputs(wildcards):
+    if wildcards.method == "emeth":
+        return project.named("weights", "tumour_levels")
+    if wildcards.method not in FRAGMENT_METHODS:
+        return {}
+    fragments = {"fragments": fragments_of(project.cohort), "reference_fragments": fragments_of(FRAGMENT_REFERENCES)}
+    return fragments | ({"uxm_atlas": project.files["atlas"]} if project.uxm_atlas else {})
+
+
+def method_settings(wildcards):
+    """Only what this method uses, so that changing another's options does not run it again."""
+    settings = {"seed": config["seed"], "cell_groups": config["cell_groups"]}
+    if wildcards.method in ("adaptive", "celfie"):
+        settings["unknowns"] = config["unknowns"]
+    if wildcards.method == "celfie":
+        settings["celfie"] = config["celfie"]
+    if wildcards.method == "emeth":
+        settings["emeth"] = config["emeth"] | project.named("weights", "tumour_levels")
+        if project.has_purity:
+            settings["emeth"]["purity"] = purities(config["samples"], project.sheet, project.sheet["sample"]).tolist()
+    return settings
 
 
 rule estimate_proportions:
     input:
+        RUN_MARK,
         unpack(method_inputs),
+        **MATCHED,
+        **NOTES,
     output:
-        estimate="work/estimates/{method}.pickle",
+        tables=directory("work/estimates/{method}"),
     log:
         "logs/estimate_proportions/{method}.log",
+    benchmark:
+        "logs/estimate_proportions/{method}.time.tsv"
+    wildcard_constraints:
+        method="[a-z]+",
     conda:
         "../envs/python.yaml"
     resources:
-        mem_mb=grown(1500, 25),
-        runtime=grown(20, 1),
+        mem_mb=per_attempt(1500, 25),
+        runtime=per_attempt(20, 1),
     params:
         settings=method_settings,
         labels=literal([project.cell_types[sample.name] for sample in FRAGMENT_REFERENCES]),
-        code=script_digest("estimate_proportions"),
+        contents=lambda w: setting_contents("weights", "tumour_levels")(w) if w.method == "emeth" else [],
+        code=code_digest(),
     script:
         "../scripts/estimate_proportions.py"
 
 
 rule collect_results:
     input:
+        RUN_MARK,
         **MATCHED,
-        estimates=expand("work/estimates/{method}.pickle", method=config["methods"]),
-        notes=[] if project.cohort[0].kind == "table" else "work/notes.json",
+        **NOTES,
+        estimates=expand("work/estimates/{method}", method=config["methods"]),
     output:
-        proportions="results/proportions.tsv",
-        qc="results/qc.tsv",
-        results="work/results.pickle",
+        expand("work/results/{name}", name=RESULTS["proportions"]),
     log:
         "logs/collect_results.log",
     localrule: True
@@ -38,6 +79,6 @@ rule collect_results:
     params:
         methods=config["methods"],
         cell_groups=literal(config["cell_groups"]),
-        code=script_digest("collect_results"),
+        code=code_digest(),
     script:
         "../scripts/collect_results.py"

@@ -1,86 +1,70 @@
-# Each sample at the markers, and the cohort's table.
+# Markers chosen from the references. work/regions.bed is what the samples are then summed over.
 
+ATLAS, MARKERS = "work/results/atlas.tsv", "work/results/markers.bed"
+MARKER_FILES = project.named("bed", "exclude")
+MARKER_SETTINGS = config["markers"] | MARKER_FILES
+LABELS = [project.cell_types[sample.name] for sample in project.references]
+# Arrays can be compared with each other without knowing where their probes lie.
+REGIONS = {"regions": "work/regions.bed"} if project.cohort[0].kind != "table" else {}
 
-rule count_fragments:
-    input:
-        files=lambda wildcards: fragment_files(project.samples[wildcards.unit]),
-        genome=GENOME,
-        regions="work/regions.bed",
-    output:
-        fragments="work/fragments/{unit}.parquet",
-    log:
-        "logs/count_fragments/{unit}.log",
-    conda:
-        "../envs/python.yaml"
-    threads: 2
-    resources:
-        mem_mb=grown(2500),
-        runtime=grown(10, 0.005),
-        disk_mb=grown(500, 2),
-    params:
-        settings=fragment_settings,
-    script:
-        "../scripts/count_fragments.py"
+if project.references and project.references[0].kind == "table":
+    REFERENCE_TABLES = sorted({sample.files[0] for sample in project.references})
 
-
-rule sum_markers:
-    input:
-        **({"fragments": "work/fragments/{unit}.parquet", **project.named("atlas")} if project.uxm_atlas else {}),
-        calls=lambda wildcards: calls_of([project.samples[wildcards.unit]])[0],
-        regions="work/regions.bed",
-    output:
-        sums="work/sums/{unit}.json",
-    log:
-        "logs/sum_markers/{unit}.log",
-    localrule: True
-    conda:
-        "../envs/python.yaml"
-    params:
-        name=lambda wildcards: project.samples[wildcards.unit].name,
-        code=script_digest("sum_markers"),
-    script:
-        "../scripts/sum_markers.py"
-
-
-if project.cohort[0].kind == "table":
-
-    rule gather_tables:
+    # Tables hold their own levels, so this makes the atlas too.
+    rule select_from_tables:
         input:
-            **project.named("manifest"),
-            tables=sorted({sample.files[0] for sample in project.cohort}),
-            atlas="results/atlas.tsv",
+            RUN_MARK,
+            **project.named("manifest", "bed", "exclude"),
+            tables=REFERENCE_TABLES,
         output:
-            counts="results/counts.tsv",
+            **REGIONS,
+            atlas=ATLAS,
+            markers=MARKERS,
         log:
-            "logs/gather_tables.log",
+            "logs/select_from_tables.log",
+        benchmark:
+            "logs/select_from_tables.time.tsv"
         conda:
             "../envs/python.yaml"
         resources:
-            mem_mb=grown(1000, 12),
-            runtime=grown(15),
+            mem_mb=per_attempt(1000, 12),
+            runtime=per_attempt(15),
         params:
-            samples=literal([(sample.files[0], sample.name) for sample in project.cohort]),
-            code=script_digest("gather_tables"),
+            settings=literal(MARKER_SETTINGS),
+            references=literal([(s.files[0], s.name, label) for s, label in zip(project.references, LABELS)]),
+            build=literal(config["build"]),
+            contents=lambda w: project.contents(
+                [*REFERENCE_TABLES, *project.named("manifest", "bed", "exclude").values()]
+            ),
+            version=VERSIONS["markers"],
         script:
-            "../scripts/gather_tables.py"
+            "../scripts/select_from_tables.py"
 
-else:
+elif project.references:
 
-    rule gather_counts:
+    rule select_markers:
         input:
-            sums=sums_of(project.cohort),
-            regions="work/regions.bed",
+            RUN_MARK,
+            **MARKER_FILES,
+            calls=calls_of(project.references),
         output:
-            counts="results/counts.tsv",
-            notes="work/notes.json",
-            mbias="results/mbias.tsv",
+            markers=MARKERS,
+            regions="work/regions.bed",
         log:
-            "logs/gather_counts.log",
-        localrule: True
+            "logs/select_markers.log",
+        benchmark:
+            "logs/select_markers.time.tsv"
         conda:
             "../envs/python.yaml"
+        resources:
+            mem_mb=per_attempt(2500),
+            runtime=per_attempt(10, 0.005),
         params:
-            names=literal([sample.name for sample in project.cohort]),
-            code=script_digest("gather_counts"),
+            settings=literal(MARKER_SETTINGS),
+            # In order, since Snakemake sees no change when the same inputs are paired with other labels.
+            references=literal([sample.name for sample in project.references]),
+            labels=literal(LABELS),
+            contents=setting_contents("bed", "exclude"),
+            version=VERSIONS["markers"],
         script:
-            "../scripts/gather_counts.py"
+            "../scripts/select_markers.py"

@@ -1,13 +1,12 @@
-from workflow_lib.align.versions import PACKAGES, PROGRAMS
+# The statistics and the report, which also says what the results were made from.
 
-TOOL_ENVIRONMENTS = (PROGRAMS if PROTOCOL == "bismark" else PACKAGES) if FASTQ_SAMPLES else ()
-# Reads and alignments are summed on a node, in a job of their own; smaller files by the report's job.
-LARGE = [sample for sample in project.samples.values() if sample.kind in ("fastq", "alignment")]
+from workflow_lib.align.versions import PROGRAMS
 
 
 rule checksum_reads:
     input:
-        lambda wildcards: project.samples[wildcards.unit].files,
+        RUN_MARK,
+        files=lambda wildcards: sample_of(wildcards).files,
     output:
         "work/checksums/{unit}.json",
     log:
@@ -17,45 +16,85 @@ rule checksum_reads:
     conda:
         "../envs/python.yaml"
     resources:
-        mem_mb=grown(300),
-        runtime=grown(5, 0.0003),
+        mem_mb=per_attempt(300),
+        runtime=per_attempt(5, 0.0003),
+    params:
+        contents=lambda wildcards: project.contents(sample_of(wildcards).files),
     script:
         "../scripts/checksum_reads.py"
 
 
-rule record_versions:
+rule program_versions:
+    input:
+        RUN_MARK,
     output:
-        "work/versions/{environment}.json",
+        versions="work/versions/{environment}.tsv",
     log:
-        "logs/record_versions/{environment}.log",
+        "logs/program_versions/{environment}.log",
+    wildcard_constraints:
+        environment="|".join(PROGRAMS),
     localrule: True
     conda:
         "../envs/{environment}.yaml"
+    params:
+        programs=lambda wildcards: PROGRAMS[wildcards.environment],
+        contents=lambda wildcards: [] if USE_CONDA else program_fingerprints(PROGRAMS[wildcards.environment]),
+    shell:
+        r"""
+        source {TOOL_JOB:q} {log:q}
+        for program in {params.programs}; do
+            [[ $($program --version 2>&1) =~ [0-9]+\.[0-9]+(\.[0-9]+)? ]]
+            printf '%s\t%s\n' $program ${{BASH_REMATCH[0]}}
+        done >{output.versions}
+        """
+
+
+rule package_versions:
+    input:
+        RUN_MARK,
+    output:
+        versions="work/versions/packages.tsv",
+    log:
+        "logs/package_versions.log",
+    localrule: True
+    conda:
+        "../envs/reads.yaml"
+    params:
+        installed=lambda wildcards: None if USE_CONDA else package_versions(),
     script:
-        "../scripts/record_versions.py"
+        "../scripts/package_versions.py"
+
+
+def version_tables(wildcards):
+    names = PROGRAMS if PROTOCOL == "bismark" else ["packages"]
+    return [f"work/versions/{name}.tsv" for name in names] if FASTQ_SAMPLES else []
 
 
 rule write_report:
     input:
-        results="work/results.pickle",
-        checksums=[f"work/checksums/{sample.id}.json" for sample in LARGE],
-        versions=[f"work/versions/{environment}.json" for environment in TOOL_ENVIRONMENTS],
-        multiqc=READ_REPORTS[:1],
+        RUN_MARK,
+        **MATCHED,
+        tables=expand("work/results/{name}", name=RESULTS["proportions"]),
+        # Reads and alignments are summed on a node, in a job of their own; smaller files by this job.
+        checksums=[f"work/checksums/{s.id}.json" for s in project.samples.values() if s.kind in ("fastq", "alignment")],
+        versions=version_tables,
     output:
-        report="results/report.html",
-        tests="results/group_tests.tsv",
-        figures=directory("results/figures"),
+        [f"work/results/{name}" for name in RESULTS["report"] if not name.startswith("figures/")],
+        figures=directory("work/results/figures"),
     log:
         "logs/write_report.log",
+    benchmark:
+        "logs/write_report.time.tsv"
     conda:
-        "../envs/report.yaml"
+        "../envs/python.yaml"
     resources:
-        mem_mb=grown(2000, 5),
-        runtime=grown(20),
+        mem_mb=per_attempt(2000, 25),
+        runtime=per_attempt(20),
     params:
         sheet=literal(project.sheet.to_dict("split")),
         settings=literal(config),
         inputs=literal(project.sources.typed),
-        code=script_digest("write_report"),
+        multiqc="multiqc.html" if "multiqc" in RESULTS else None,
+        key=lambda wildcards: project.key,
     script:
         "../scripts/write_report.py"

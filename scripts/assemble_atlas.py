@@ -1,11 +1,12 @@
 from workflow_lib import logs
-from workflow_lib.atlas.cohort import figures_table, gather_sums
+from workflow_lib.atlas.cohort import gather_sums, metrics_table
 from workflow_lib.atlas.marker_tables import read_regions
 from workflow_lib.atlas.stored import write_atlas
 from workflow_lib.io.spreadsheet import write_table
 from workflow_lib.tables import Atlas
 
+settings = snakemake.params.settings
 with logs.capture(snakemake.log[0]):
-    table, notes = gather_sums(snakemake.input.sums, snakemake.params.names, read_regions(snakemake.input.regions))
-    write_atlas(snakemake.output.atlas, Atlas(table, tuple(snakemake.params.labels), snakemake.params.build))
-    write_table(snakemake.output.qc, figures_table(notes))
+    table, notes = gather_sums(snakemake.input.sums, settings["names"], read_regions(snakemake.input.regions))
+    write_atlas(snakemake.output.atlas, Atlas(table, tuple(settings["labels"]), snakemake.params.build))
+    write_table(snakemake.output.qc, metrics_table(notes))

@@ -26,12 +26,14 @@ with logs.capture(snakemake.log[0], settings["name"]):
         from workflow_lib.calls.lanes import read_call_lanes
 
         options = {"genome": genome, "format": settings["format"], "chain": inputs.get("chain")}
-        blocks = read_call_lanes(settings["lanes"], build=settings["own_build"], notes=notes, **options)
+        blocks = read_call_lanes(settings["lanes"], build=settings["build"], lifted=False, notes=notes, **options)
 
     # What the earlier steps measured saw every read, so it overrides what the last step makes of the survivors.
-    final = json.loads(Path(inputs.notes).read_bytes()) if inputs.get("notes") else {}
+    final = json.loads(Path(inputs.metrics).read_bytes()) if inputs.get("metrics") else {}
     final["build"] = settings["build"]
     if regions is not None:
         blocks = keep_inside(blocks, regions)
         final |= {"scope": "markers", "regions_key": regions_key(regions)}
     write_calls(snakemake.output.calls, blocks, ChainMap(final, notes))
+    if snakemake.output.get("key"):
+        Path(snakemake.output.key).write_text(settings["key"])

@@ -1,11 +1,10 @@
-import pickle
 from dataclasses import replace
-from pathlib import Path
 
 from workflow_lib import logs
 from workflow_lib.analysis.deconvolution import estimate
 from workflow_lib.analysis.emeth_inputs import with_tables
-from workflow_lib.analysis.methods import Settings
+from workflow_lib.analysis.estimate_tables import write_estimate
+from workflow_lib.analysis.methods import Settings, type_names
 from workflow_lib.atlas.cohort import read_matched
 
 inputs = snakemake.input
@@ -26,4 +25,5 @@ with logs.capture(snakemake.log[0]):
         )
         settings = replace(settings, fragments=fragments)
     found = estimate(snakemake.wildcards.method, samples, atlas, settings)
-    Path(snakemake.output.estimate).write_bytes(pickle.dumps(found))
+    types = type_names(atlas, found.values.shape[2])
+    write_estimate(snakemake.output.tables, found, list(samples.names), types, list(settings.cell_groups))

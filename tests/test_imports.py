@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 LIBRARY = Path(__file__).parents[1] / "workflow_lib"
-SHARED = ["__init__", "errors", "files", "logs", "tables"]
+SHARED = ["__init__", "errors", "files", "outputs", "logs", "tables"]
 STAGES = ["io", "genome", "calls", "fastq", "align", "caller", "atlas", "estimators", "analysis", "stats", "report"]
 ORDER = [*SHARED, *STAGES, "project", "demo", "api", "cli"]
 MODULES = {".".join(path.relative_to(LIBRARY).with_suffix("").parts): path for path in sorted(LIBRARY.rglob("*.py"))}
@@ -33,8 +33,6 @@ def test_no_package_imports_a_later_one(package):
     allowed = ORDER[: ORDER.index(package) + 1]
     imports = [(module, other) for module in MODULES if package_of(module) == package for other in imported_by(module)]
     backward = {(module, other) for module, other in imports if package_of(other) not in allowed}
-    if backward and backward <= {("fastq.trim", "align.programs"), ("fastq.fastqc", "align.programs")}:
-        pytest.xfail(f"still to be untangled: {sorted(backward)}")
     assert not backward
 
 

@@ -13,6 +13,7 @@ from workflow_lib.atlas.marker_tables import read_joined, write_marker_table
 from workflow_lib.calls.cpgs import CpGCounts, write_calls
 from workflow_lib.calls.reader import inspect_call_file
 from workflow_lib.cli.main import main
+from workflow_lib.demo.cohort import simulate_demo
 
 TABLE_METHODS = ["adaptive", "celfie", "emeth", "nnls", "ls", "projection", "rls", "svr", "qp"]
 
@@ -137,6 +138,28 @@ def test_results_never_overwrite_an_input_or_outlive_their_run(mixture, capsys):
     for method in ("emeth", "nnls"):
         assert command("--samples", "samples.tsv", "--reference", "reference.tsv", "--method", method) == 0
         assert Path("out/emeth/fit.tsv").exists() == (method == "emeth")
+
+
+def test_a_users_own_files_are_neither_removed_nor_replaced(mixture, capsys):
+    for frame, name in zip(mixture, ("samples.tsv", "reference.tsv"), strict=True):
+        frame.to_csv(name, sep="\t", index_label="probe")
+    mine = [Path("out", name) for name in ("report.html", "grouped.tsv", "emeth/fit.tsv", "figures/fit.png")]
+    for path in mine:
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("mine")
+    options = ["deconvolve", "--samples", "samples.tsv", "--reference", "reference.tsv", "--out", "out"]
+    assert main([*options, "--no-report"]) == 0
+    assert main(options) == main([*options, "--no-report", "--method", "emeth"]) == 1
+    assert "report.html was not written by cytosift" in capsys.readouterr().err
+    assert {path.read_text() for path in mine} == {"mine"}
+    assert set(pd.read_csv("out/proportions.tsv", sep="\t")["method"]) == {"adaptive"}
+
+
+def test_the_demo_keeps_a_users_truth():
+    Path("truth.tsv").write_text("mine")
+    with pytest.raises(InputError, match="would be overwritten"):
+        simulate_demo(Path("demo-data"), Path("truth.tsv"), pairs=10)
+    assert [(path.name, path.read_text()) for path in Path().iterdir()] == [("truth.tsv", "mine")]
 
 
 def test_convert_writes_merged_counts(tmp_path):

@@ -28,7 +28,7 @@ def cache_root() -> Path:
     return Path(os.environ.get("CYTOSIFT_CACHE") or user_cache_path("cytosift")).absolute()
 
 
-def cached_folder(key: str, build: Callable[[Path], None]) -> Path:
+def cached_folder(key: StrPath, build: Callable[[Path], None]) -> Path:
     """Return the cache's folder `key`, which `build` fills once however many runs ask at the same time."""
     from filelock import FileLock
 

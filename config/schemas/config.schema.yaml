@@ -46,6 +46,15 @@ properties:
     properties:
       min_mapq: {type: integer, minimum: 0, maximum: 60, default: 10}
       min_base_quality: {type: integer, minimum: 1, maximum: 60, default: 5}
+  extra:
+    type: object
+    additionalProperties: false
+    default: {}
+    properties:
+      fastqc: {type: string}
+      trim_galore: {type: string}
+      bismark: {type: string}
+      methyldackel: {type: string}
 
   markers:
     type: object

@@ -19,6 +19,8 @@ protocol: bismark
 scope: genome
 # standard, celfie, swift, em-seq, pbat, single-cell, zymo-pico, truseq, rrbs or taps.
 kit: standard
+# Further options for the tools of protocol: bismark. `cytosift run -n -p` shows the commands.
+# extra: {fastqc: "", trim_galore: "", bismark: "--score_min L,0,-0.4", methyldackel: ""}
 
 markers:
   method: tim

@@ -60,17 +60,17 @@ def test_any_text_is_read_or_refused(tmp_path_factory, text):
 @pytest.mark.parametrize("chunks", [1, 3, 12])
 def test_chunks_hold_the_clean_lane_in_order(tmp_path, habit, chunks):
     texts = [b"".join(record(b"r%d" % i, bases) for i in range(10)) for bases in (b"ATTG", b"CAAT")]
-    figures = split_lane(save(tmp_path, *map(habit, texts)), Kit(), chunks, tmp_path / "parts")
+    metrics = split_lane(save(tmp_path, *map(habit, texts)), Kit(), chunks, tmp_path / "parts")
     parts = zip(*(part_files(tmp_path / "parts", str(chunk), True) for chunk in range(chunks)), strict=True)
     assert [b"".join(gzip.decompress(file.read_bytes()) for file in mate) for mate in parts] == texts
-    assert (figures["reads"], figures["mean_quality"]) == (10, 40)
+    assert (metrics["reads"], metrics["mean_quality"]) == (10, 40)
 
 
 @pytest.mark.parametrize(("second", "written"), [(b"r/2", b"r/2"), (b"r.2", b"r.1")])
 def test_numbered_mates_pair(tmp_path, second, written):
     files = save(tmp_path, gzip.compress(record(second[:-1] + b"1")), gzip.compress(record(second, b"CAAT")))
     split_lane(files, Kit(), 1, tmp_path / "parts")
-    assert gzip.decompress((tmp_path / "parts/0_2.fq.gz").read_bytes()) == record(written, b"CAAT")
+    assert gzip.decompress((tmp_path / "parts/parts_0_2.fq.gz").read_bytes()) == record(written, b"CAAT")
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from workflow_lib.demo.reads import BASES, simulate_fragments
 from workflow_lib.errors import InputError
 from workflow_lib.fastq.kits import Kit
 from workflow_lib.fastq.lanes import sieve_lane
-from workflow_lib.fastq.parts import SURVIVORS, part_file, sample_notes, write_figures
+from workflow_lib.fastq.parts import SURVIVORS, part_file, sample_metrics
 from workflow_lib.fastq.sieve import build_sieve, read_sieve, write_sieve
 
 PLAIN, TWINNED, IN_REPEAT = ("chr1", 5_000, 5_500), ("chr1", 15_000, 15_500), ("chr1", 25_050, 25_250)
@@ -99,15 +99,12 @@ def test_unusable_markers_are_refused(genome, monkeypatch):
         build_sieve(genome, bed(PLAIN))
 
 
-def test_sieved_figures_weigh_lanes_and_leave_out_duplication(tmp_path):
-    figures = [
+def test_sieved_metrics_weigh_lanes_and_leave_out_duplication():
+    metrics = [
         {"reads": 900, "subsample": 100, "passed": 9, "mean_quality": 30},
         {"reads": 100, "subsample": 100, "passed": 1, "mean_quality": 40},
         {"trimmed": 100, "mapped": 100, "non_cpg_methylation": 0.01},
         {"trimmed": 100, "mapped": 0},
     ]
-    files = [tmp_path / str(number) for number in range(4)]
-    for file, content in zip(files, figures, strict=True):
-        write_figures(file, content)
     expected = {"reads": 1000, "mean_quality": 31, "sieve_pass_rate": 0.01, "mapping_rate": 0.9}
-    assert sample_notes(files[:2], files[2:], 0.5) == pytest.approx(expected | {"non_cpg_methylation": 0.01})
+    assert sample_metrics(metrics[:2], metrics[2:], 0.5) == pytest.approx(expected | {"non_cpg_methylation": 0.01})

@@ -9,8 +9,8 @@ from tests.workflow.projects import ROOT, write_calls_cohort
 from workflow_lib.analysis.methods import METHODS
 from workflow_lib.errors import InputError
 from workflow_lib.fastq.kits import Kit
-from workflow_lib.project.check import check_project
-from workflow_lib.project.config import complete_config
+from workflow_lib.project.check import PROGRAMS, check_project, missing_programs
+from workflow_lib.project.config import complete_config, read_config
 from workflow_lib.project.loading import load_project
 from workflow_lib.project.sources import safe_name
 
@@ -101,10 +101,9 @@ def test_check_finds_missing_programs_and_the_wrong_build(load, monkeypatch):
     monkeypatch.setenv("PATH", "")
     Path("shifted.cov").write_text("".join(f"chr1\t{p}\t{p}\t50\t5\t5\n" for p in range(550, 40_000, 100)))
     project = load("sample,file\na,a.cov\nb,shifted.cov\nc,r1.fq\n", genome="genome.fa")
-    programs, build = check_project(project, conda=False)
+    (programs,), (build,) = missing_programs(PROGRAMS), check_project(project)
     assert "MethylDackel" in programs
     assert "sample 'b'" in build and "build" in build
-    assert check_project(project, conda=True) == [build]
 
 
 def test_the_schema_the_manual_and_the_code_know_the_same_settings():
@@ -135,3 +134,24 @@ def test_any_config_is_completed_or_explained(given_config):
     config, problems = complete_config(given_config)
     assert config["protocol"] in ("bismark", "fast") and isinstance(config["markers"]["window"], int)
     assert all(problem.startswith("config: ") for problem in problems)
+
+
+NUMBERED = "sample,file,group\n007,a.cov,no\n010,b.cov,yes\n8,a.cov,01\n1e3,b.cov,01\n"
+
+
+def test_names_in_the_config_stay_as_typed(load):
+    Path("config.yaml").write_text(
+        "exclude_samples: [007, 010]\nstatistics: {baseline: 01}\ncell_groups: {no: [liver]}\n"
+        "seed: 010\nunknowns: 0\nchunk_gb: 1e-1\nkit_overrides: {deduplicate: no}\nindex:\n"
+    )
+    project = load(NUMBERED, **read_config("config.yaml"))
+    assert [sample.name for sample in project.cohort] == ["8", "1e3"]
+    assert project.config["statistics"] == {"baseline": "01"} and project.config["cell_groups"] == {"no": ["liver"]}
+    assert [project.config[key] for key in ("seed", "unknowns", "chunk_gb")] == [10, 0, 0.1]
+    assert project.cohort[0].kit.deduplicate is False
+
+
+@pytest.mark.parametrize(("excluded", "message"), [(["01O"], "no sample has that name"), ([8], "may be '010'")])
+def test_an_exclusion_must_name_one_sample(load, excluded, message):
+    with pytest.raises(InputError, match=message):
+        load(NUMBERED, exclude_samples=excluded)

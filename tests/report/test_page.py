@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from benchmarks.report import PROVENANCE, simulate
 from workflow_lib import api
+from workflow_lib.outputs import replacing_analysis
 from workflow_lib.report import summary
 from workflow_lib.report.cohort import arrange
 from workflow_lib.report.markers import fitted_levels, telling_markers
@@ -26,13 +27,15 @@ def figure_names(folder):
 def test_one_sample_without_a_sheet_then_failed(tmp_path):
     results, _ = simulate(["only"], ["A", "B", "C"], markers_per_type=5)
     results = replace(results, proportions=results.proportions.query("method == 'nnls'"), detection_limits=None)
-    write_report(tmp_path, results, analyse(results, None, StudySettings()), PROVENANCE)
+    with replacing_analysis(tmp_path) as draft:
+        write_report(draft, results, analyse(results, None, StudySettings()), PROVENANCE)
     assert figure_names(tmp_path) == {"composition", "estimates", "markers", "fit"}
 
     for suffix in ("png", "pdf"):
         (tmp_path / f"figures/mine.{suffix}").write_bytes((tmp_path / f"figures/estimates.{suffix}").read_bytes())
     failed = replace(results, qc=results.qc.assign(verdict="fail", reasons="the atlas does not fit"))
-    write_report(tmp_path, failed, analyse(failed, None, StudySettings()), PROVENANCE)
+    with replacing_analysis(tmp_path) as draft:
+        write_report(draft, failed, analyse(failed, None, StudySettings()), PROVENANCE)
     assert figure_names(tmp_path) == {"composition", "markers", "fit", "mine"}
     opening = (tmp_path / "report.html").read_text().split('id="composition"')[0].split("<main>")[1]
     assert "no sample gave a usable estimate" in opening

@@ -11,6 +11,7 @@ from pytest import approx
 
 from benchmarks.null_cohorts import cohort
 from workflow_lib.analysis.results import Results
+from workflow_lib.outputs import replacing_analysis
 from workflow_lib.stats.comparisons import compare
 from workflow_lib.stats.findings import StudySettings, analyse, write_findings
 from workflow_lib.stats.survival import kaplan_meier
@@ -219,7 +220,7 @@ def test_tables_that_no_longer_apply_are_removed(tmp_path):
     write_findings(tmp_path, findings_of(d.assign(group=np.where(x, "=1+1", "control")), "group time event"))
     assert "\t'=1+1 vs control\t" in (tmp_path / "group_tests.tsv").read_text()
     assert (tmp_path / "survival_tests.tsv").exists()
-    write_findings(tmp_path, analyse(results_of(d), None, StudySettings()))
-    assert [path.read_text() for path in tmp_path.iterdir()] == [
-        "method\tcell_type\tcontrast\teffect\tlower\tupper\tp\tq\n"
-    ]
+    with replacing_analysis(tmp_path) as draft:
+        write_findings(draft, analyse(results_of(d), None, StudySettings()))
+    assert {path.stem for path in tmp_path.iterdir()} == {"group_tests", "unknowns", "not_tested", "left_out"}
+    assert (tmp_path / "group_tests.tsv").read_text() == "method\tcell_type\tcontrast\teffect\tlower\tupper\tp\tq\n"

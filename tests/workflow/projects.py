@@ -11,6 +11,7 @@ import yaml
 
 ROOT = Path(__file__).parents[2]
 CYTOSIFT = Path(sysconfig.get_path("scripts"), "cytosift")
+BISMARK = ("fastqc", "trim_galore", "bismark", "bowtie2", "samtools", "MethylDackel", "multiqc")
 
 
 def cytosift(folder, *arguments, succeeds=True, **options):

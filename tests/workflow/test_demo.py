@@ -1,13 +1,12 @@
 import re
-import shutil
 from importlib.metadata import version
 
 import pytest
 
-from tests.workflow.projects import cytosift, largest_error, planned, table
+from tests.workflow.projects import BISMARK, cytosift, largest_error, planned, table
 
-BISMARK = ("fastqc", "trim_galore", "bismark", "bowtie2", "samtools", "MethylDackel", "multiqc")
 COHORT_STEPS = {"gather_counts", "estimate_proportions", "collect_results", "write_report"}
+PUBLISHING = {"clear_results", "publish_atlas", "publish_counts", "publish_proportions", "publish_report"}
 
 
 @pytest.fixture(scope="module")
@@ -60,11 +59,11 @@ def test_only_what_depends_on_a_setting_is_rerun(demo):
         "estimate_proportions": 1,
         "collect_results": 1,
         "write_report": 1,
-    }
+    } | dict.fromkeys(PUBLISHING, 1)
     new_markers = planned(demo, "--config", "markers={per_type: 50}")
-    assert set(new_markers) == {"select_markers", "sum_markers", "assemble_atlas", *COHORT_STEPS}
-    assert "align_minibwa" not in planned(demo, "--config", "calling={min_mapq: 20}")
-    assert planned(demo, "--config", "kit=truseq")["align_minibwa"] == 10
+    assert set(new_markers) == {"select_markers", "sum_markers", "assemble_atlas", *COHORT_STEPS, *PUBLISHING}
+    assert "minibwa_align" not in planned(demo, "--config", "calling={min_mapq: 20}")
+    assert planned(demo, "--config", "kit=truseq")["minibwa_align"] == 10
 
 
 def test_a_new_sample_leaves_the_others_alone(demo):
@@ -72,26 +71,6 @@ def test_a_new_sample_leaves_the_others_alone(demo):
     (demo / "more.tsv").write_text((demo / "config/samples.tsv").read_text() + row)
     jobs = planned(demo, "--config", "samples=more.tsv")
     assert {count for rule, count in jobs.items() if rule not in COHORT_STEPS} == {1}
-
-
-def test_a_library_change_reruns_what_it_affects(tmp_path, monkeypatch):
-    from workflow_lib.project import code
-
-    package = shutil.copytree(code.PACKAGE, tmp_path / "library", ignore=shutil.ignore_patterns("__pycache__"))
-    monkeypatch.setattr(code, "PACKAGE", package)
-
-    def digests():
-        code.module_digest.cache_clear()
-        return [code.library_digest.__wrapped__(module) for module in ("analysis.methods", "reads.align")]
-
-    before = digests()
-    with (package / "estimators/celfie_em.py").open("a") as module:
-        module.write("# A comment changes nothing.\n")
-    assert digests() == before
-    with (package / "estimators/celfie_em.py").open("a") as module:
-        module.write("CHANGED = True\n")
-    assert [now == then for now, then in zip(digests(), before, strict=True)] == [False, True]
-    code.module_digest.cache_clear()
 
 
 @pytest.mark.slow

@@ -1,7 +1,6 @@
 import pandas as pd
 
-from tests.workflow.projects import cytosift, table, write_project
-from tests.workflow.test_demo import BISMARK
+from tests.workflow.projects import BISMARK, cytosift, table, write_project
 
 RUNS = ("SRR14580504", "SRR14580505")
 

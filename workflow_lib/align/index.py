@@ -8,9 +8,9 @@ import subprocess
 from functools import cache
 from pathlib import Path
 
-from workflow_lib.align.programs import own_program, run, scratch
+from workflow_lib.align.programs import own_program, run
 from workflow_lib.errors import InputError
-from workflow_lib.files import StrPath, cached_folder
+from workflow_lib.files import StrPath, cache_root, cached_folder
 from workflow_lib.genome.fasta import Genome
 
 BISMARK_FOLDER = "Bisulfite_Genome"
@@ -64,24 +64,26 @@ def check_index_memory(genome_bases: int, protocol: str) -> None:
     _require_memory(index_memory(genome_bases, protocol), "Indexing the genome", remedy)
 
 
-def open_index(genome: Genome, protocol: str, prebuilt: StrPath | None = None, threads: int = 1) -> Path:
+def index_folder(fasta: StrPath, protocol: str, prebuilt: StrPath | None = None) -> Path:
+    """Where the index of a prepared genome is, or is to be built."""
+    if prebuilt is None:
+        return cache_root() / "indexes" / f"{protocol}-{Path(fasta).resolve().parent.name}"
+    return find_index(prebuilt, protocol).parents[2 if protocol == "bismark" else 0]
+
+
+def open_minibwa_index(genome: Genome, prebuilt: StrPath | None = None, threads: int = 1) -> Path:
     """Return one of the index's files, which stands for them all; the index is built unless it is cached or given."""
-    if prebuilt is not None:
-        file = find_index(prebuilt, protocol)
-        indexed = _minibwa_contigs(file) if protocol == "fast" else _bismark_contigs(file)
-        if indexed != genome.lengths:
-            contig = min(set(indexed.items()) ^ set(genome.lengths.items()))[0]
-            raise InputError(
-                f"the index {prebuilt} is of another genome: contig '{contig}' is missing from one of them, or differs "
-                "in length. Give the FASTA file that it was built from as `genome`, or remove `index`."
-            )
-        return file
-
-    def build(folder: Path) -> None:
-        check_index_memory(sum(genome.lengths.values()), protocol)
-        (_build_minibwa if protocol == "fast" else _build_bismark)(genome, folder, threads)
-
-    return find_index(cached_folder(f"indexes/{protocol}-{genome.key}", build), protocol)
+    if prebuilt is None:
+        folder = cached_folder(index_folder(genome.fasta, "fast"), lambda empty: _build_minibwa(genome, empty, threads))
+        return find_index(folder, "fast")
+    file = find_index(prebuilt, "fast")
+    if (indexed := _minibwa_contigs(file)) != genome.lengths:
+        contig = min(set(indexed.items()) ^ set(genome.lengths.items()))[0]
+        raise InputError(
+            f"the index {prebuilt} is of another genome: contig '{contig}' is missing from one of them, or differs "
+            "in length. Give the FASTA file that it was built from as `genome`, or remove `index`."
+        )
+    return file
 
 
 def find_index(given: StrPath, protocol: str) -> Path:
@@ -110,6 +112,7 @@ def _require_memory(needed: int, task: str, remedy: str) -> None:
 
 
 def _build_minibwa(genome: Genome, folder: Path, threads: int) -> None:
+    check_index_memory(sum(genome.lengths.values()), "fast")
     if program := minibwa_program():
         # The low-memory algorithm gives the same index, several times more slowly.
         tight = _FIXED_BYTES + sum(genome.lengths.values()) * _MINIBWA_BUILD > 0.9 * memory_limit()
@@ -118,15 +121,6 @@ def _build_minibwa(genome: Genome, folder: Path, threads: int) -> None:
         run([*own_program("minibwa_runner"), f"-t{threads}", "--build", genome.fasta, folder / "genome"])
     (folder / "genome.mbw").unlink()  # serves only unconverted reads
     _minibwa_contigs(folder / "genome.l2b")
-
-
-def _build_bismark(genome: Genome, folder: Path, threads: int) -> None:
-    with scratch({"genome/genome.fa": genome.fasta}) as work:
-        # Two indexes are built at once, each on this many threads.
-        parallel = ["--parallel", str(threads // 2)] if threads >= 4 else []
-        run(["bismark_genome_preparation", *parallel, work / "genome"], work)
-        shutil.move(work / "genome" / BISMARK_FOLDER, folder / BISMARK_FOLDER)
-    _bismark_contigs(find_index(folder, "bismark"))
 
 
 def _minibwa_contigs(file: Path) -> dict[str, int]:
@@ -147,11 +141,3 @@ def _minibwa_contigs(file: Path) -> dict[str, int]:
     raise InputError(
         f"the index {file.with_suffix('')} is truncated or damaged. Check for disk space, and build it again."
     )
-
-
-def _bismark_contigs(file: Path) -> dict[str, int]:
-    with scratch({"index": file.parent}) as work:
-        summary = run(["bowtie2-inspect", "--summary", "index/BS_CT"], work)
-    return {
-        name: int(length) for name, length in re.findall(r"^Sequence-\d+\t(\S+)_CT_converted\t(\d+)", summary, re.M)
-    }

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pysam
 
 from workflow_lib.align.index import minibwa_program
-from workflow_lib.align.programs import Command, own_program, pipeline, scratch
+from workflow_lib.align.programs import Command, own_program, pipeline
+from workflow_lib.align.trim import cutadapt_commands
 from workflow_lib.fastq.kits import Kit, check_kit
-from workflow_lib.fastq.parts import Figures, read_figures
-from workflow_lib.fastq.trim import cutadapt_commands
+from workflow_lib.fastq.parts import Metrics, read_metrics
 from workflow_lib.files import StrPath, atomic
 
 UNIQUE_MAPQ = 10
@@ -17,21 +18,21 @@ UNIQUE_MAPQ = 10
 
 def align_fast(
     files: Sequence[StrPath], kit: Kit, adapter: str, index: Path, bam: StrPath, threads: int = 1
-) -> Figures:
+) -> Metrics:
     """Return how many fragments were left after trimming, and how many of those have one place."""
     check_kit(kit, "fast")
     paired = len(files) == 2
-    with scratch() as work, atomic(bam) as partial:
-        report, unsorted = work / "cutadapt.json", str(work / "unsorted.bam")
+    with TemporaryDirectory(prefix="cytosift-") as scratch, atomic(bam) as partial:
+        report, unsorted = f"{scratch}/cutadapt.json", f"{scratch}/unsorted.bam"
         trimming = cutadapt_commands([Path(file).absolute() for file in files], kit, adapter, report, -(-threads // 6))
         with pipeline([*trimming, _minibwa_command(index, kit, paired, threads), own_program("strand_tags")]) as sam:
             pysam.fixmate("-m", "-Obam,level=1", "--no-PG", f"/dev/fd/{sam.fileno()}", unsorted, catch_stdout=False)
         mapped = pysam.view(
             "-c", f"-q{UNIQUE_MAPQ}", "-FUNMAP,SUPPLEMENTARY", *["-fPROPER_PAIR,READ1"] * paired, unsorted
         )
-        options = ["-l1", "-m200M", f"-@{threads - 1}", "--no-PG", "-T", str(work / "sort")]
+        options = ["-l1", "-m200M", f"-@{threads - 1}", "--no-PG", "-T", f"{scratch}/sort"]
         pysam.sort(*options, "-o", str(partial), unsorted, catch_stdout=False)
-        return {"trimmed": read_figures(report)["read_counts"]["output"], "mapped": int(str(mapped))}
+        return {"trimmed": read_metrics(report)["read_counts"]["output"], "mapped": int(str(mapped))}
 
 
 def _minibwa_command(index: Path, kit: Kit, paired: bool, threads: int) -> Command:

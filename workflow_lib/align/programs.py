@@ -1,20 +1,16 @@
-"""Running other programs, in a scratch folder whose names they can take."""
+"""Running other programs from the library, as the fast protocol does."""
 
 import logging
-import re
 import shlex
-import shutil
 import signal
 import subprocess
 import sys
-import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from workflow_lib.errors import InputError
-from workflow_lib.files import StrPath, atomic
+from workflow_lib.files import StrPath
 
 log = logging.getLogger(__name__)
 Command = Sequence[StrPath | int]
@@ -25,51 +21,20 @@ def own_program(name: str) -> list[str]:
     return [sys.executable, "-P", str(Path(__file__).with_name(f"{name}.py"))]
 
 
-@contextmanager
-def scratch(links: Mapping[str, StrPath] | None = None) -> Iterator[Path]:
-    """A folder under TMPDIR, with these links by name.
-
-    Bismark, Trim Galore and Bowtie 2 paste paths into shell commands unquoted, so they see no other paths than these.
-    """
-    with tempfile.TemporaryDirectory(prefix="cytosift-") as name:
-        folder = Path(name).resolve()
-        if links and not re.fullmatch(r"[\w./+=@:,-]+", str(folder)):
-            raise InputError(
-                f"the scratch folder {folder.parent} has characters that Bismark's tools cannot take. "
-                "Set TMPDIR to a path without spaces or punctuation."
-            )
-        for link, target in (links or {}).items():
-            (folder / link).parent.mkdir(exist_ok=True)
-            (folder / link).symlink_to(Path(target).resolve())
-        yield folder
-
-
-def keep(made: Path, path: StrPath) -> None:
-    """Move a finished file out of scratch."""
-    with atomic(path) as partial:
-        shutil.move(made, partial)
-
-
-def run(command: Command, folder: StrPath | None = None) -> str:
-    """Return the program's output, which is logged too."""
-    with pipeline([command], folder) as output:
-        text = output.read().decode(errors="replace")
-        print(text, end="", flush=True)
-    return text
+def run(command: Command) -> None:
+    with pipeline([command]) as output:
+        print(output.read().decode(errors="replace"), end="", flush=True)
 
 
 @contextmanager
-def pipeline(commands: Sequence[Command], folder: StrPath | None = None) -> Iterator[IO[bytes]]:
+def pipeline(commands: Sequence[Command]) -> Iterator[IO[bytes]]:
     """Yield the last program's output, and raise if any of them failed."""
     lines = [[str(word) for word in command] for command in commands]
-    for program, *_ in lines:
-        if not shutil.which(program):
-            raise InputError(f"{program} is not on PATH. Run with --use-conda, install it, or set `protocol: fast`.")
     log.info(" | ".join(map(shlex.join, lines)))
     processes: list[subprocess.Popen[bytes]] = []
     output = None
     for line in lines:
-        processes.append(subprocess.Popen(line, stdin=output or subprocess.DEVNULL, stdout=subprocess.PIPE, cwd=folder))
+        processes.append(subprocess.Popen(line, stdin=output or subprocess.DEVNULL, stdout=subprocess.PIPE))
         if output:
             output.close()
         output = processes[-1].stdout

@@ -1,7 +1,6 @@
-"""The versions of the programs that processed the reads, for the report's Methods."""
+"""The programs that process the reads, whose versions the report's Methods give."""
 
-import re
-import subprocess
+from functools import cache
 from importlib.metadata import version
 
 # By the environment that holds them.
@@ -11,13 +10,8 @@ PROGRAMS = {
     "bismark": ("bismark", "bowtie2", "samtools"),
     "methyldackel": ("MethylDackel",),
 }
-PACKAGES = {"reads": ("cutadapt", "minibwa", "pysam")}
 
 
-def tool_versions(environment: str) -> dict[str, str]:
-    versions = {package: version(package) for package in PACKAGES.get(environment, ())}
-    for program in PROGRAMS.get(environment, ()):
-        said = subprocess.run([program, "--version"], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False)
-        found = re.search(rb"\d+\.\d+(\.\d+)?", said.stdout)
-        versions[program] = found[0].decode() if found else "unknown"
-    return versions
+@cache
+def package_versions() -> dict[str, str]:
+    return {package: version(package) for package in ("cutadapt", "minibwa", "pysam")}

@@ -40,7 +40,7 @@ def gather_sums(paths: Sequence[StrPath], names: Sequence[str], regions: pd.Data
     return MarkerTable.from_counts(regions, names, meth, depth), notes
 
 
-def figures_table(notes: Notes) -> pd.DataFrame:
+def metrics_table(notes: Notes) -> pd.DataFrame:
     """A row per sample, with each single value of its notes."""
     rows = ({"sample": name} | {k: v for k, v in own.items() if np.isscalar(v)} for name, own in notes.items())
     return pd.DataFrame(rows)

@@ -58,11 +58,13 @@ def read_call_file(
     notes: dict[str, Any],
     chain: StrPath | None = None,
     build: str | None = None,
+    lifted: bool = True,
 ) -> Iterator[CpGCounts]:
     """Yield a chromosome at a time, under the genome's names. `notes` is complete after the last.
 
     `path2` is the other half of a bigWig pair. With a `chain` from the file's build, `genome` is the target and the
-    blocks come lifted. A fault can surface after the first block, so write them through `files.atomic`.
+    blocks come lifted, unless `lifted` is false.
+    A fault can surface after the first block, so write them through `files.atomic`.
     """
     loaded = Chain(chain) if chain else None
     sites = _sites(genome, loaded, format)
@@ -72,7 +74,7 @@ def read_call_file(
     notes["format"] = reading.format
     notes.update({key: value for key, value in reading.notes.items() if not (loaded and key == "build")})
     blocks = _read(path, reading, sites, notes)
-    return lift(blocks, loaded, genome, notes, source=str(path)) if loaded else blocks
+    return lift(blocks, loaded, genome, notes, source=str(path)) if loaded and lifted else blocks
 
 
 def _check_build(path: StrPath, reading: Reading, genome: Genome | None, build: str | None) -> None:

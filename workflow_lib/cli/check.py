@@ -12,13 +12,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from workflow_lib.project.check import check_project
+    from workflow_lib.project.check import PROGRAMS, check_project, missing_programs
     from workflow_lib.project.config import CONFIG_FILE, read_config
     from workflow_lib.project.loading import load_project
     from workflow_lib.project.needs import describe_needs
 
     use_own_programs()
     project = load_project(read_config(args.configfile or CONFIG_FILE))
-    problems = check_project(project, conda=args.use_conda, say=print)
+    problems = check_project(project, say=print)
+    reads = any(sample.kind == "fastq" for sample in project.samples.values())
+    if reads and project.config["protocol"] == "bismark" and not args.use_conda:
+        problems += missing_programs(PROGRAMS)
     raise_problems([*problems, *describe_needs(project, say=print)])
     print("No problem found.")

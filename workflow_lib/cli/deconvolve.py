@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from workflow_lib.cli.options import add_cell_groups, cell_groups, refuse_overwriting
 from workflow_lib.errors import InputError, raise_problems
+from workflow_lib.outputs import own_files, refuse_users_files, replacing_analysis
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -78,7 +79,6 @@ def unknowns(text: str) -> int | str:
 
 
 def run(args: argparse.Namespace) -> None:
-    from workflow_lib.analysis.results import DETAILS, FINDINGS
     from workflow_lib.api import deconvolve
     from workflow_lib.io.sample_tables import read_cell_types, read_per_sample
 
@@ -91,9 +91,8 @@ def run(args: argparse.Namespace) -> None:
             needed = "--sheet" if section == "statistics" else f"--method {section}"
             raise InputError(f"--{name.replace('_', '-')} has no effect without {needed}. Add that, or remove it.")
     inputs = [path for name in INPUTS if (path := getattr(args, name)) and Path(path).is_file()]
-    tables = [args.out / f"{name}.tsv" for name in ("proportions", "qc", "grouped", "detection_limits", *DETAILS)]
-    findings = [args.out / "report.html", *(args.out / f"{name}.tsv" for name in ("group_tests", *FINDINGS))]
-    refuse_overwriting(inputs, [*tables, *findings])
+    refuse_overwriting(inputs, own_files(args.out))
+    refuse_users_files(args.out, ["proportions.tsv", "qc.tsv", *["report.html"] * (not args.no_report)])
     sheet = read_per_sample(args.sheet) if args.sheet else None
     if sheet is not None:
         from workflow_lib.stats.study import StudySettings, check_study
@@ -110,16 +109,16 @@ def run(args: argparse.Namespace) -> None:
         manifest=args.manifest,
         **settings,
     )
-    for stale in findings:
-        stale.unlink(missing_ok=True)
-    results.write(args.out)
-    if sheet is not None or not args.no_report:
-        _report(args, results, sheet, settings | {"statistics": given["statistics"]}, inputs)
+    with replacing_analysis(args.out) as draft:
+        results.write_tables(draft)
+        if sheet is not None or not args.no_report:
+            _report(draft, not args.no_report, results, sheet, settings | {"statistics": given["statistics"]}, inputs)
     log.info("Wrote %s", args.out / ("proportions.tsv" if args.no_report else "report.html"))
 
 
 def _report(
-    args: argparse.Namespace,
+    folder: Path,
+    page: bool,
     results: "Results",
     sheet: "pd.DataFrame | None",
     settings: dict[str, Any],
@@ -128,12 +127,12 @@ def _report(
     from workflow_lib.stats.findings import StudySettings, analyse, write_findings
 
     findings = analyse(results, sheet, StudySettings(**settings["statistics"]))
-    write_findings(args.out, findings)
-    if not args.no_report:
+    write_findings(folder, findings)
+    if page:
         from workflow_lib.files import sha256
         from workflow_lib.report.page import write_report
         from workflow_lib.report.provenance import library_versions
 
         checksums = {path: sha256(path) for path in inputs}
         provenance = {"settings": settings, "inputs": checksums, "versions": library_versions(), "multiqc": None}
-        write_report(args.out, results, findings, provenance)
+        write_report(folder, results, findings, provenance)

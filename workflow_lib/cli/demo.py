@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from workflow_lib.cli.run import become_snakemake
-from workflow_lib.project.starter import DEMO_DATA, start_project
+from workflow_lib.project.starter import start_project
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,6 +15,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> NoReturn:
+    from workflow_lib.project.sources import DEMO_DATA
+
     if not (args.folder / DEMO_DATA).is_dir():
         start_project(args.folder, "config")
     os.chdir(args.folder)

@@ -8,7 +8,7 @@ import sysconfig
 from collections.abc import Sequence
 from typing import NoReturn
 
-from workflow_lib.project.home import WORKFLOW
+from workflow_lib.project.home import PACKAGE, WORKFLOW
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,8 +20,18 @@ def run(args: argparse.Namespace) -> NoReturn:
 
 
 def use_own_programs() -> None:
-    """Let programs that were installed with cytosift be found when its environment is not activated."""
-    os.environ["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])
+    """Let programs that were installed with cytosift be found when its environment is not activated.
+
+    They come last, or they would hide those of a job's conda environment, its Python among them.
+    """
+    os.environ["PATH"] = os.pathsep.join([os.environ.get("PATH", os.defpath), sysconfig.get_path("scripts")])
+
+
+def _is_as_installed() -> bool:
+    """Whether the workflow came in a wheel, and none of its rules or scripts has been edited since."""
+    records = list(PACKAGE.parent.glob("cytosift-*.dist-info/RECORD"))
+    files = [*WORKFLOW.glob("rules/*.smk"), *WORKFLOW.glob("scripts/*.*")]
+    return len(records) == 1 and max(file.stat().st_mtime for file in files) <= records[0].stat().st_mtime
 
 
 def become_snakemake(options: Sequence[str]) -> NoReturn:
@@ -30,5 +40,8 @@ def become_snakemake(options: Sequence[str]) -> NoReturn:
         re.match(r"-[a-z]*[cje]|--(cores|jobs|profile|executor)", option) for option in options
     )
     command = [sys.executable, "-m", "snakemake", *([] if sized else ["--cores", "all"])]
+    if _is_as_installed():
+        # Snakemake takes a script that was merely installed again for new code, and would realign every sample.
+        command += ["--rerun-triggers", "mtime", "params", "input", "software-env"]
     sys.stdout.flush()
     os.execv(sys.executable, [*command, "--snakefile", str(WORKFLOW / "Snakefile"), *options])

@@ -9,6 +9,7 @@ from xopen import xopen
 
 from workflow_lib.demo import references
 from workflow_lib.demo.reads import BASES, find_cpgs, simulate_fragments, write_fastq
+from workflow_lib.errors import InputError
 from workflow_lib.files import atomic
 from workflow_lib.io.sample_tables import read_sheet
 from workflow_lib.io.spreadsheet import write_table
@@ -22,6 +23,8 @@ TYPICAL = {"control": (0.48, 0.2, 0.22, 0.1, 0.0), "pregnant": (0.42, 0.17, 0.18
 
 
 def simulate_demo(folder: Path, truth: Path, *, pairs: int = PAIRS, seed: int = 0) -> None:
+    if folder.exists() and any(folder.iterdir()):
+        raise InputError(f"{folder} holds files, but not the demo's genome. Remove it, or use another folder.")
     rng = np.random.default_rng(seed)
     reference_sheet, sample_sheet = (
         read_sheet(WORKFLOW / "config" / f"{name}.tsv") for name in ("references", "samples")
@@ -54,7 +57,10 @@ def simulate_demo(folder: Path, truth: Path, *, pairs: int = PAIRS, seed: int = 
             for number, lane in enumerate(lanes.itertuples()):
                 mates = (partial / Path(lane.file).name, partial / Path(lane.file2).name)
                 write_fastq(library[number :: len(lanes)], *mates, rng, name=f"{sample}_{number}")
-        write_table(truth, pd.DataFrame(rows, columns=["sample", "cell_type", "proportion"]))
+        with atomic(truth) as draft:
+            write_table(draft, pd.DataFrame(rows, columns=["sample", "cell_type", "proportion"]))
+            if truth.exists() and truth.read_bytes() != draft.read_bytes():
+                raise InputError(f"{truth} is not the demo's, and would be overwritten. Use another folder.")
 
 
 def _sequence(length: int, rng: np.random.Generator) -> NDArray[np.uint8]:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from workflow_lib.errors import InputError
+from workflow_lib.fastq.adapters import AdapterCounts
 from workflow_lib.fastq.kits import ADAPTERS, Kit
 from workflow_lib.files import StrPath
 from workflow_lib.io.streams import open_bytes
@@ -15,7 +16,6 @@ from workflow_lib.io.streams import open_bytes
 _BLOCKS_CHECKED = 8
 _READS_JUDGED = 5000
 _FEWEST_TO_JUDGE = 100
-_FEWEST_ADAPTERS = 5
 # (G - C) / (G + C) of a read is about 0.9 after conversion, and within 0.2 of zero without.
 _CONVERTED_SKEW, _UNCONVERTED_SKEW = 0.5, 0.25
 _DIRECTION_ADVICE = {
@@ -30,7 +30,6 @@ class FastqInfo:
     paired: bool
     read_length: int  # the longest seen
     adapter: str  # a key of ADAPTERS
-    adapter_seen: bool  # if not, `adapter` is only the usual one
     direction: str | None  # None where the bases do not tell
 
 
@@ -59,12 +58,10 @@ def inspect_fastq(file: StrPath, file2: StrPath | None, kit: Kit) -> FastqInfo:
     if len(qualities) and ord("@") <= qualities.min() < ord("a") <= qualities.max() <= ord("j"):
         raise InputError(f"{file} has old Phred+64 qualities. Convert it to Phred+33, as `seqtk seq -Q64 -V` does.")
 
-    counts = {name: sum(pair[0].encode() in read for read in reads) for name, pair in ADAPTERS.items()}
-    adapter = max(counts, key=lambda name: counts[name] * (counts[name] >= _FEWEST_ADAPTERS))
-    direction = _check_conversion(
-        file, [read.upper().partition(ADAPTERS[adapter][0].encode())[0] for read in reads], kit
-    )
-    return FastqInfo(file2 is not None, max(map(len, reads)), adapter, counts[adapter] >= _FEWEST_ADAPTERS, direction)
+    adapters = AdapterCounts(_READS_JUDGED)
+    adapters.add(first[0])
+    inserts = [read.upper().partition(ADAPTERS[adapters.evident][0].encode())[0] for read in reads]
+    return FastqInfo(file2 is not None, max(map(len, reads)), adapters.evident, _check_conversion(file, inserts, kit))
 
 
 def _check_conversion(file: StrPath, reads: Sequence[bytes], kit: Kit) -> str | None:

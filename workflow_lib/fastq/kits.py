@@ -21,7 +21,6 @@ class Kit:
     inverted: bool = False  # T means methylated
 
 
-SMALL_RNA = "small_rna"  # an adapter that only Trim Galore looks for
 # The starts of the adapters that reads 1 and 2 run into.
 ADAPTERS = {
     "illumina": ("AGATCGGAAGAGC", "AGATCGGAAGAGC"),

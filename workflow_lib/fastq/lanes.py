@@ -11,24 +11,24 @@ from typing import BinaryIO
 import numpy as np
 from xopen import xopen
 
+from workflow_lib.fastq.adapters import AdapterCounts
 from workflow_lib.fastq.blocks import Block, LaneReader
 from workflow_lib.fastq.inspection import inspect_fastq
-from workflow_lib.fastq.kits import ADAPTERS, SMALL_RNA, Kit
-from workflow_lib.fastq.parts import SUBSAMPLE, SURVIVORS, Figures, part_file
+from workflow_lib.fastq.kits import Kit
+from workflow_lib.fastq.parts import SUBSAMPLE, SURVIVORS, Metrics, part_file
 from workflow_lib.fastq.seeds import SeedTable
 from workflow_lib.fastq.sieve import sieve_reads
 from workflow_lib.files import StrPath, atomic
 
 log = logging.getLogger(__name__)
 SUBSAMPLE_READS = 5000
-TRIM_GALORE_READS = 1_000_000
 
 
 class Subsample:
-    """Fragments evenly spaced through a lane of unknown length, in bounded memory."""
+    """Fragments evenly spaced through a lane of unknown length, in bounded memory, and the lane's metrics."""
 
     def __init__(self) -> None:
-        self.seen, self._stride = 0, 1
+        self.seen, self._stride, self._adapters = 0, 1, AdapterCounts()
         self._kept: list[tuple[bytes, ...]] = []
 
     def add(self, blocks: Sequence[Block]) -> None:
@@ -37,22 +37,24 @@ class Subsample:
         for row in range(-self.seen % self._stride, len(blocks[0]), self._stride):
             self._kept.append(tuple(block.record(row) for block in blocks))
         self.seen += len(blocks[0])
+        self._adapters.add(blocks[0])
 
     def mates(self) -> list[tuple[bytes, ...]]:
         """The records of each file."""
         rows = np.linspace(0, len(self._kept) - 1, min(len(self._kept), SUBSAMPLE_READS)).astype(int)
         return list(zip(*(self._kept[row] for row in rows), strict=True))
 
-    def figures(self) -> Figures:
+    def metrics(self) -> Metrics:
         mates = self.mates()
         qualities = b"".join(record.split(b"\n")[3] for mate in mates for record in mate)
         mean = float(np.frombuffer(qualities or b"!", np.uint8).mean()) - ord("!")
-        return {"reads": self.seen, "subsample": len(mates[0]), "mean_quality": mean}
+        trimming = {"commonest_adapter": self._adapters.commonest, "poly_g": self._adapters.poly_g}
+        return {"reads": self.seen, "subsample": len(mates[0]), "mean_quality": mean, **trimming}
 
 
-def split_lane(files: Sequence[StrPath], kit: Kit, chunks: int, folder: StrPath, threads: int = 1) -> Figures:
-    """Fill `folder` with parts 0, 1, ..., in the lane's order, and return the lane's figures."""
-    adapters = _adapters(files, kit)
+def split_lane(files: Sequence[StrPath], kit: Kit, chunks: int, folder: StrPath, threads: int = 1) -> Metrics:
+    """Fill `folder` with parts 0, 1, ..., in the lane's order, and return the lane's metrics."""
+    adapter = _adapter(files, kit)
     reader, subsample = LaneReader(files, threads), Subsample()
     for blocks in reader:
         subsample.add(blocks)
@@ -63,12 +65,12 @@ def split_lane(files: Sequence[StrPath], kit: Kit, chunks: int, folder: StrPath,
                 part_file(draft, "0", mate).symlink_to(Path(file).resolve())
         else:
             _write_chunks(reader, subsample.seen, chunks, draft)
-    return subsample.figures() | adapters
+    return subsample.metrics() | {"adapter": adapter}
 
 
-def sieve_lane(files: Sequence[StrPath], kit: Kit, sieve: SeedTable, folder: StrPath, threads: int = 1) -> Figures:
-    """Fill `folder` with the fragments that pass and an unfiltered subsample, and return the lane's figures."""
-    adapters = _adapters(files, kit)
+def sieve_lane(files: Sequence[StrPath], kit: Kit, sieve: SeedTable, folder: StrPath, threads: int = 1) -> Metrics:
+    """Fill `folder` with the fragments that pass and an unfiltered subsample, and return the lane's metrics."""
+    adapter = _adapter(files, kit)
     subsample, survivors = Subsample(), 0
     with atomic(folder) as draft, ThreadPoolExecutor(2) as pool:
         draft.mkdir()
@@ -76,7 +78,7 @@ def sieve_lane(files: Sequence[StrPath], kit: Kit, sieve: SeedTable, folder: Str
         with _open_part(draft, SURVIVORS, len(files)) as handles:
             for blocks in LaneReader(files, threads):
                 subsample.add(blocks)
-                verdicts = each(partial(sieve_reads, sieve, blocks, kit, adapters["adapter"]), range(len(files)))
+                verdicts = each(partial(sieve_reads, sieve, blocks, kit, adapter), range(len(files)))
                 rows = np.flatnonzero(np.any(list(verdicts), axis=0))
                 survivors += len(rows)
                 for handle, block in zip(handles, blocks, strict=True):
@@ -85,27 +87,12 @@ def sieve_lane(files: Sequence[StrPath], kit: Kit, sieve: SeedTable, folder: Str
             for handle, records in zip(handles, subsample.mates(), strict=True):
                 handle.writelines(records)
     log.info(f"{survivors:,} of {subsample.seen:,} fragments pass the sieve.")
-    return subsample.figures() | adapters | {"passed": survivors}
+    return subsample.metrics() | {"adapter": adapter, "passed": survivors}
 
 
-def _adapters(files: Sequence[StrPath], kit: Kit) -> Figures:
+def _adapter(files: Sequence[StrPath], kit: Kit) -> str:
     """Found once for the lane, so that all its parts are trimmed alike."""
-    found = inspect_fastq(files[0], files[1] if len(files) > 1 else None, kit)
-    galore = found.adapter if found.adapter_seen else _trim_galores_choice(files[0])
-    return {"adapter": found.adapter, "trim_galore_adapter": galore}
-
-
-def _trim_galores_choice(file: StrPath) -> str:
-    """What Trim Galore would pick for the whole lane, on however few matches, so that our counts equal its own."""
-    starts = {name: ADAPTERS[name][0] for name in ("illumina", "nextera")} | {SMALL_RNA: "TGGAATTCTCGG"}
-    counts, left = dict.fromkeys(starts, 0), TRIM_GALORE_READS
-    for (block,) in LaneReader([file]):
-        text = block.records(slice(left))
-        for name, start in starts.items():
-            counts[name] += text.count(start.encode())
-        if (left := left - len(block)) <= 0:
-            break
-    return max(counts, key=counts.__getitem__)
+    return inspect_fastq(files[0], files[1] if len(files) > 1 else None, kit).adapter
 
 
 def _is_gzip(path: StrPath) -> bool:

@@ -1,5 +1,6 @@
 """Sheets as people save them, and tables that are safe to open in a spreadsheet."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -70,6 +71,16 @@ def write_table(path: StrPath, frame: pd.DataFrame, *, comments: Sequence[str] =
             cells = [column.slice(first, step).cast(pa.string()) for column in columns]
             rows = pc.binary_join_element_wise(*cells, "\t", null_handling="replace")
             out.write("\n".join(rows.to_pylist()) + "\n")
+
+
+def read_written_table(path: StrPath) -> pd.DataFrame:
+    """What `write_table` wrote, to the last digit. Names stay text even where they look like numbers."""
+    text = dict.fromkeys(("sample", "method", "cell_type", "subject", "chrom", "probe", "reasons"), str)
+    table = pd.read_csv(path, sep="\t", dtype=text, keep_default_na=False, na_values=[""], float_precision="round_trip")
+    guard = f"^'(?='*{FORMULA_START})"
+    for name in table.select_dtypes(exclude=["number", "bool"]):
+        table[name] = table[name].fillna("").astype(str).str.replace(guard, "", regex=True)
+    return table.rename(columns=lambda name: re.sub(guard, "", name))
 
 
 def _as_arrow(column: pd.Series) -> pa.Array:

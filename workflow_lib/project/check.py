@@ -1,10 +1,10 @@
 """What a look at the start of each file can find, before hours are spent on it."""
 
-import hashlib
 import json
+import logging
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 from workflow_lib.analysis.groups import group_members
@@ -20,27 +20,32 @@ from workflow_lib.genome.contigs import build_key
 from workflow_lib.genome.fasta import Genome, open_genome
 from workflow_lib.io.spreadsheet import listing
 from workflow_lib.project.model import Project
+from workflow_lib.project.provenance import digest, fingerprints
 from workflow_lib.project.sheets import Lane, Sample
 
-PROGRAMS = (
-    "fastqc",
-    "trim_galore",
-    "bismark_genome_preparation",
-    "bismark",
-    "deduplicate_bismark",
-    "bowtie2",
-    "samtools",
-    "MethylDackel",
-    "multiqc",
-)
+log = logging.getLogger(__name__)
+
+# By the rule that runs them.
+PROGRAMS = {
+    "fastqc": ("fastqc",),
+    "trim_galore": ("trim_galore",),
+    "bismark_index": ("bismark_genome_preparation", "bowtie2"),
+    "bismark_align": ("bismark", "bowtie2", "samtools"),
+    "deduplicate_bismark": ("deduplicate_bismark",),
+    "methyldackel_extract": ("MethylDackel",),
+    "methyldackel_mbias": ("MethylDackel",),
+    "multiqc": ("multiqc",),
+}
 CHR1_LENGTHS = {248_956_422: "hg38", 249_250_621: "hg19"}
 PASSED = Path("work/checked.json")
 GO_ON = "To go on without a sample, list it under `exclude_samples` in the config; the others' finished work is kept."
 
 
-def check_project(project: Project, *, conda: bool, say: Callable[[str], None] | None = None) -> list[str]:
+def check_project(project: Project, say: Callable[[str], None] | None = None) -> list[str]:
     """Return every problem. With `say`, each file is described; without, files that passed before are skipped."""
-    problems = [] if conda else list(_missing_programs(project))
+    problems: list[str] = []
+    if project.config["protocol"] == "fast" and any(project.config["extra"].values()):
+        log.warning("The config's `extra` options are for the tools of `protocol: bismark`, and have no effect here.")
     fasta = project.files.get("genome")
     if fasta and not Path(fasta).exists():
         genome = None  # not downloaded yet
@@ -58,13 +63,13 @@ def check_project(project: Project, *, conda: bool, say: Callable[[str], None] |
     return problems + _sample_problems(project, genome, say)
 
 
-def _missing_programs(project: Project) -> Iterator[str]:
-    reads = any(sample.kind == "fastq" for sample in project.samples.values())
-    if reads and project.config["protocol"] == "bismark" and (absent := [p for p in PROGRAMS if not shutil.which(p)]):
-        yield (
-            f"`protocol: bismark` needs {', '.join(absent)}, which PATH lacks. "
-            "Run with --use-conda, install them, or set `protocol: fast`."
-        )
+def missing_programs(rules: Collection[str]) -> list[str]:
+    """A problem if these rules need programs that PATH lacks."""
+    needed = (program for rule, programs in PROGRAMS.items() if rule in rules for program in programs)
+    if absent := [program for program in dict.fromkeys(needed) if not shutil.which(program)]:
+        advice = "Run with --use-conda, install them, or set `protocol: fast`."
+        return [f"`protocol: bismark` needs {', '.join(absent)}, which PATH lacks. {advice}"]
+    return []
 
 
 def _build_problems(project: Project, genome: Genome | None) -> Iterator[str]:
@@ -113,8 +118,8 @@ def _sample_problems(project: Project, genome: Genome | None, say: Callable[[str
         shared = [*project.named("genome").values(), *filter(None, [project.chains.get(sample.build)])]
         for lane in sample.lanes if sample.kind != "table" else ():
             if not all(map(os.path.exists, [*lane.files, *(shared if sample.kind != "fastq" else [])])):
-                found = "will be checked once all that it needs is downloaded"
-            elif (identity := _identity(sample, [*lane.files, *shared])) in before:
+                found = "will be checked once all that it needs is there"
+            elif (identity := digest(sample, fingerprints([*lane.files, *shared]))) in before:
                 passed.append(identity)
                 continue
             else:
@@ -132,11 +137,6 @@ def _sample_problems(project: Project, genome: Genome | None, say: Callable[[str
     if problems:
         problems[-1] += f"\n{GO_ON}"
     return problems
-
-
-def _identity(sample: Sample, paths: list[str]) -> str:
-    stats = [(path, (stat := Path(path).stat()).st_size, stat.st_mtime_ns) for path in paths if Path(path).exists()]
-    return hashlib.sha256(repr((sample, stats)).encode()).hexdigest()[:16]
 
 
 def _describe(sample: Sample, lane: Lane, genome: Genome | None, project: Project) -> str:

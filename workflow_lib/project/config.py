@@ -2,7 +2,9 @@
 
 import copy
 import os
-from collections.abc import Iterator, Mapping
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,14 +22,34 @@ CONFIG_FILE = "config/config.yaml"
 def read_config(path: StrPath) -> Config:
     if not Path(path).is_file():
         raise InputError(f"{path} does not exist. Run this in a project's folder, or make one with `cytosift init`.")
-    with Path(path).open("rb") as handle:
-        try:
-            config = yaml.safe_load(handle)
-        except yaml.YAMLError as error:
-            raise InputError(f"{path} is not valid YAML. Correct it: {error}") from None
+    try:
+        config = yaml.safe_load(Path(path).read_bytes())
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not valid YAML. Correct it: {error}") from None
     if not isinstance(config, dict):
         raise InputError(f"{path} holds no `key: value` lines. See the example that `cytosift init` writes.")
-    return config
+    return as_typed(config, [path])
+
+
+def as_typed(config: Mapping[str, Any], files: Iterable[StrPath]) -> Config:
+    """With each value from these files as its text, since YAML reads the names 010 and no as 8 and false."""
+    for file in reversed(list(files)):
+        config = _with_text(config, yaml.load(Path(file).read_bytes(), yaml.BaseLoader))
+    return dict(config)
+
+
+def _with_text(value: Any, typed: Any) -> Any:
+    if isinstance(value, Mapping) and isinstance(typed, dict):
+        keys = {_plain(key): key for key in typed} | {key: key for key in typed}
+        return {keys.get(key, key): _with_text(item, typed.get(keys.get(key))) for key, item in value.items()}
+    if isinstance(value, list) and isinstance(typed, list) and len(value) == len(typed):
+        return list(map(_with_text, value, typed))
+    return typed if isinstance(typed, str) and value is not None and _plain(typed) == value else value
+
+
+def _plain(text: str) -> Any:
+    """What YAML makes of one unquoted word."""
+    return yaml.safe_load(text) if re.fullmatch(r"[-+.]?\w([\w.:+-]*\w)?", text) else text
 
 
 def complete_config(given: Mapping[str, Any]) -> tuple[Config, list[str]]:
@@ -39,6 +61,11 @@ def complete_config(given: Mapping[str, Any]) -> tuple[Config, list[str]]:
     for error in errors:
         if error.path:
             config.pop(error.path[0], None)
+    for tool, options in list(config.get("extra", {}).items()):
+        try:
+            shlex.split(options)
+        except ValueError:
+            problems.append(f"config: 'extra.{tool}' has a quote that is not closed: {config['extra'].pop(tool)}")
     if "bed" in config.get("markers", {}):
         config["markers"].setdefault("method", "bed")
     return _with_defaults(config, schema), problems
@@ -51,7 +78,7 @@ def use_cache(config: Config) -> None:
 
 
 def _as_meant(value: Any, node: Mapping[str, Any], schema: Mapping[str, Any]) -> Any:
-    """Undo what YAML makes of ordinary typing: an empty key, `1e-4` as text, `38` as a number, a list of one."""
+    """Undo what YAML makes of ordinary typing: an empty key, a number as text or text as a number, a list of one."""
     if "$ref" in node:
         node = schema["$defs"][node["$ref"].rpartition("/")[2]]
     kind = node.get("type")
@@ -66,7 +93,9 @@ def _as_meant(value: Any, node: Mapping[str, Any], schema: Mapping[str, Any]) ->
         return [_as_meant(item, node["items"], schema) for item in (value if isinstance(value, list) else [value])]
     if kind == "string" and type(value) in (int, float):
         return str(value)
-    if kind in ("number", "integer") and isinstance(value, str | float):
+    if kind == "boolean" and isinstance(value, str):
+        return _plain(value)
+    if (kind in ("number", "integer") or "anyOf" in node) and isinstance(value, str | float):
         try:
             return int(float(value)) if float(value).is_integer() else float(value)
         except ValueError:

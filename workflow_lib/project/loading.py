@@ -1,5 +1,6 @@
 """From a config to a project, with every problem of the config and the sheets reported at once."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -8,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from workflow_lib.align.index import find_index
 from workflow_lib.analysis.emeth_inputs import NAMED_WEIGHTS
 from workflow_lib.atlas.marker_tables import is_marker_table, read_marker_table
 from workflow_lib.atlas.public import ATLASES, CHAINS, GENOMES, MANIFESTS
@@ -15,10 +17,12 @@ from workflow_lib.atlas.uxm_atlas import is_uxm_atlas
 from workflow_lib.errors import InputError, raise_problems, suggest
 from workflow_lib.fastq.kits import KITS
 from workflow_lib.genome.contigs import build_key
+from workflow_lib.io.spreadsheet import listing
 from workflow_lib.project.config import Config, complete_config, use_cache
 from workflow_lib.project.consistency import conflicts
 from workflow_lib.project.model import Project
 from workflow_lib.project.sheets import Lane, Sample, Sheet, load_sheet
+from workflow_lib.project.sources import DEMO_GENOME
 
 
 def load_project(given: Mapping[str, Any]) -> Project:
@@ -27,7 +31,11 @@ def load_project(given: Mapping[str, Any]) -> Project:
     if config["kit"].lower() not in KITS:
         problems.append(f"config: 'kit' is '{config['kit']}'. {suggest(config['kit'], KITS)}")
     project = Project(config)
-    _load_sheets(project, problems)
+    if config.get("genome") == DEMO_GENOME and not Path(DEMO_GENOME).exists():
+        project.sources.simulating = True
+    listed = _load_sheets(project, problems)
+    if not problems:
+        problems += _exclusion_problems(given.get("exclude_samples"), config["exclude_samples"], listed)
     _locate_files(project, problems)
     problems += conflicts(project)
     raise_problems(problems)
@@ -42,7 +50,23 @@ def _noting(problems: list[str], where: str = "") -> Iterator[None]:
         problems.append(f"{where}{error}")
 
 
-def _load_sheets(project: Project, problems: list[str]) -> None:
+def _exclusion_problems(given: Any, excluded: list[str], listed: list[str]) -> Iterator[str]:
+    for name in sorted(set(excluded).difference(listed)):
+        yield f"config: 'exclude_samples' has '{name}', but no sample has that name. {suggest(name, listed[:1000])}"
+    # The command line's --config, and an importing workflow, turn names into numbers before cytosift sees them.
+    for number in (item for item in (given if isinstance(given, list) else [given]) if type(item) in (int, float)):
+        if alike := [name for name in listed if name != str(number) and number in _readings(name)]:
+            yield f"config: 'exclude_samples' has the number {number}, which may be {listing(alike)}. Write ['NAME']."
+
+
+def _readings(name: str) -> set[float]:
+    if not re.fullmatch(r"\d+(\.\d*)?", name := name.replace("_", "")):
+        return set()
+    return {float(name), int(name, 8)} if re.fullmatch("0[0-7]+", name) else {float(name)}
+
+
+def _load_sheets(project: Project, problems: list[str]) -> list[str]:
+    """Return the names in both sheets, the excluded ones too."""
     config, sheets = project.config, {}
     for setting, required in (("samples", ("sample",)), ("references", ("sample", "cell_type"))):
         if setting in config:
@@ -68,13 +92,16 @@ def _load_sheets(project: Project, problems: list[str]) -> None:
             elif project.samples[sample.id] != sample:
                 problems.append(f"'{sample.name}' names both a sample and a different reference. Rename one.")
             project.cohort.append(project.samples[sample.id])
+    return [name for sheet in sheets.values() for name in sheet.listed]
 
 
 def _whole_table(path: str, config: Config) -> Sheet:
     """A marker table in place of a sheet: each of its columns is a sample."""
-    names = [name for name in read_marker_table(path).names if name not in config["exclude_samples"]]
+    listed = read_marker_table(path).names
+    if not (names := [name for name in listed if name not in config["exclude_samples"]]):
+        raise InputError(f"every sample of {path} is under 'exclude_samples'. Keep at least one.")
     samples = [Sample(name, "table", (Lane(path),), None, config["build"], KITS["standard"]) for name in names]
-    return Sheet(samples, pd.DataFrame({"sample": names}))
+    return Sheet(samples, pd.DataFrame({"sample": names}), listed)
 
 
 def _locate_files(project: Project, problems: list[str]) -> None:
@@ -106,6 +133,10 @@ def _locate_files(project: Project, problems: list[str]) -> None:
                 path = files[setting] = sources.local(text)
                 if setting == "atlas":
                     project.uxm_atlas = "Atlas.U" in path if path in sources.downloads else is_uxm_atlas(path)
+
+    if "index" in config and any(sample.kind == "fastq" for sample in project.samples.values()):
+        with _noting(problems, "config: 'index': "):
+            files["index"] = str(find_index(config["index"], config["protocol"]))
 
     for source in sorted({sample.build for sample in project.samples.values()} - {build}):
         if chain := next((path for key, path in config["chains"].items() if build_key(key) == build_key(source)), None):

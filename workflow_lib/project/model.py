@@ -1,12 +1,17 @@
 """A project as the rules see it: its settings, samples and files."""
 
+import shlex
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import pandas as pd
 
+from workflow_lib.io.sample_tables import purities
 from workflow_lib.project.config import Config
+from workflow_lib.project.provenance import VERSIONS, code_digest, digest, fingerprints
 from workflow_lib.project.sheets import Sample
 from workflow_lib.project.sources import Sources
+from workflow_lib.stats.study import StudySettings, settle_columns
 
 
 @dataclass(eq=False)
@@ -27,6 +32,55 @@ class Project:
         """Whether EMeth runs, and the sheet gives it purities."""
         given = self.sheet is not None and "purity" in self.sheet and (self.sheet["purity"] != "").any()
         return bool(given) and "emeth" in self.config["methods"]
+
+    @property
+    def has_tumour(self) -> bool:
+        """Whether EMeth learns a tumour's levels, or is given them."""
+        assert self.sheet is not None
+        return self.has_purity and bool(
+            "tumour_levels" in self.files or purities(self.config["samples"], self.sheet, self.sheet["sample"]).any()
+        )
+
+    @property
+    def study_columns(self) -> StudySettings:
+        return settle_columns(self.sheet, StudySettings(**self.config["statistics"]))
+
+    def extra(self, tool: str) -> list[str]:
+        """The user's further options for a tool. As a list, each stays one word in the shell."""
+        return shlex.split(self.config["extra"].get(tool, ""))
+
+    def contents(self, paths: Iterable[str]) -> list[str]:
+        """Changes when a file does, even if it is swapped or put back, and so is no newer than the results."""
+        return [path if path in self.sources.downloads else "".join(fingerprints([path])) for path in paths]
+
+    def contents_of(self, *settings: str) -> list[str]:
+        return self.contents(self.named(*settings).values())
+
+    @property
+    def key(self) -> str:
+        """Changes with anything that the results are made from."""
+        extra = [word for tool in self.config["extra"] for word in self.extra(tool)]
+        return digest(self.config, self.contents([*self.sources.typed, *self.files.values(), *extra]), code_digest())
+
+    @property
+    def calls_keys(self) -> dict[str, str]:
+        return {sample.file_stem: self.calls_key(sample) for sample in self.samples.values() if sample.kind != "table"}
+
+    def calls_key(self, sample: Sample) -> str:
+        """Changes with anything that the sample's calls are made from."""
+        config, files = self.config, [*sample.files, *filter(None, [self.chains.get(sample.build)])]
+        made_from = [sample, self.contents(files), self.contents_of("genome"), config["build"], VERSIONS["calls"]]
+        if sample.kind != "calls":
+            made_from.append(config["calling"])
+        if sample.kind == "fastq":
+            made_from += [config["protocol"], config["extra"], VERSIONS["alignment"]]
+        if sample.scope == "markers":
+            made_from.append(self._markers_key())
+        return digest(*made_from)
+
+    def _markers_key(self) -> str:
+        references = [(self.cell_types[sample.name], self.calls_key(sample)) for sample in self.references]
+        return digest(self.config["markers"], self.contents_of("atlas", "manifest", "bed", "exclude"), references)
 
     def named(self, *settings: str) -> dict[str, str]:
         """Those of these files that the project has."""

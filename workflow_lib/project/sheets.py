@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import Literal
@@ -72,6 +72,7 @@ class Sample:
 class Sheet:
     samples: list[Sample]
     table: pd.DataFrame  # a row per sample, with the columns that describe it rather than its files
+    listed: Sequence[str]  # every name, excluded or not
 
 
 def load_sheet(path: str, required: tuple[str, ...], config: Config, sources: Sources, problems: list[str]) -> Sheet:
@@ -97,7 +98,7 @@ def load_sheet(path: str, required: tuple[str, ...], config: Config, sources: So
         described[lanes[0][0]] = {column: value for column, value in shared.items() if column not in FILE_COLUMNS}
     if not by_name:
         raise InputError(f"{path} has no samples. Add a row for each, under the header.")
-    return Sheet(samples, pd.DataFrame.from_dict(described, orient="index"))
+    return Sheet(samples, pd.DataFrame.from_dict(described, orient="index"), rows["sample"].unique().tolist())
 
 
 def _check_header(path: str, rows: pd.DataFrame, required: tuple[str, ...]) -> None:
@@ -151,7 +152,7 @@ def _sample(
                 found.append((line, f"names a file that cannot be used: {error}"))
         if len(files) == 1 + bool(row.get("file2")):
             try:
-                kinds[line] = file_kind(files[0], format_, remote=files[0] in sources.downloads)
+                kinds[line] = file_kind(files[0], format_, remote=sources.is_pending(files[0]))
                 lanes[line] = Lane(*files)
             except InputError as error:
                 found.append((line, f"cannot be read: {error}"))

@@ -9,8 +9,11 @@ from pathlib import Path
 
 from workflow_lib.errors import InputError
 from workflow_lib.io.downloads import is_remote
+from workflow_lib.project.provenance import STATE
 
 OUTPUT_FOLDERS = ("results", "work", "logs")
+DEMO_DATA = "demo-data"  # simulated by a rule when a config first names it
+DEMO_GENOME = f"{DEMO_DATA}/genome.fa.gz"
 
 
 def safe_name(text: str) -> str:
@@ -28,6 +31,7 @@ def _digest(text: str) -> str:
 class Sources:
     typed: dict[str, str] = field(default_factory=dict)  # local path -> what the user wrote
     downloads: dict[str, tuple[str, ...]] = field(default_factory=dict)  # local path -> (kind, *its arguments)
+    simulating: bool = False  # the demo's files do not exist yet
     _outputs: tuple[str, ...] = field(
         default_factory=lambda: tuple(os.path.realpath(f) + os.sep for f in OUTPUT_FOLDERS)
     )
@@ -36,6 +40,8 @@ class Sources:
         """The path at which the file, URL or accession is found once the workflow needs it."""
         if is_remote(text):
             return self.download(text, "url", text)
+        if self.is_pending(text):
+            return self.typed.setdefault(text, text)
         path = Path(text).expanduser()
         if not path.is_file():
             found = "is a folder, not a file" if path.is_dir() else "does not exist"
@@ -48,7 +54,7 @@ class Sources:
             )
         if "{" in text:
             # Snakemake would take the braces for a wildcard.
-            link = self._place("inputs", str(path.absolute()), path.name)
+            link = self._place(STATE / "inputs", str(path.absolute()), path.name)
             link.parent.mkdir(parents=True, exist_ok=True)
             with suppress(FileExistsError):
                 link.symlink_to(path.absolute())
@@ -56,11 +62,19 @@ class Sources:
         self.typed[str(path)] = text
         return str(path)
 
+    @property
+    def demo_files(self) -> list[str]:
+        return [path for path in self.typed if path.startswith(f"{DEMO_DATA}/")]
+
+    def is_pending(self, path: str) -> bool:
+        """Whether a rule makes the file, so that it may not exist yet."""
+        return path in self.downloads or (self.simulating and path.startswith(f"{DEMO_DATA}/"))
+
     def download(self, label: str, *request: str) -> str:
-        path = str(self._place("downloads", repr(request), label.partition("?")[0].rpartition("/")[2]))
+        path = str(self._place(Path("work/downloads"), repr(request), label.partition("?")[0].rpartition("/")[2]))
         self.typed[path], self.downloads[path] = label, request
         return path
 
     @staticmethod
-    def _place(folder: str, identity: str, name: str) -> Path:
-        return Path("work", folder, _digest(identity), re.sub(r"[^\w.-]", "_", name, flags=re.ASCII) or "file")
+    def _place(folder: Path, identity: str, name: str) -> Path:
+        return Path(folder, _digest(identity), re.sub(r"[^\w.-]", "_", name, flags=re.ASCII) or "file")

@@ -6,8 +6,6 @@ from workflow_lib.errors import InputError
 from workflow_lib.files import atomic
 from workflow_lib.project.home import WORKFLOW
 
-DEMO_DATA = "demo-data"  # simulated when a config first names it
-
 
 def start_project(folder: Path, source: str) -> None:
     """Copy a config and its sheets from the workflow's folder `source`, with their manual and the profiles."""

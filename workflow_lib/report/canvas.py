@@ -3,7 +3,7 @@
 import io
 import logging
 import warnings
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from math import ceil
@@ -19,6 +19,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from numpy.typing import ArrayLike
 
 from workflow_lib.files import atomic
+from workflow_lib.outputs import figure_signature
 from workflow_lib.report.packing import pack
 
 WIDTH, DPI = 10.0, 200  # inches, and dots per inch
@@ -99,16 +100,18 @@ def dots(axes: Axes, x: ArrayLike, y: ArrayLike, colour: Any, panels_alike: int 
     axes.scatter(x, y, size, facecolor=colour, edgecolor="#444444", lw=rim, alpha=alpha, rasterized=as_image)
 
 
-def publish(plot: Plot, folder: Path) -> dict[str, Any]:
+def save_plot(plot: Plot, folder: Path) -> dict[str, Any]:
     """Save the plot's files, and return what the page needs of it."""
     figure = plot.figure
     if engine := figure.get_layout_engine():
         engine.execute(figure)
     figure.set_layout_engine(None)  # or each format would lay it out again
     with atomic(folder / f"{plot.name}.png") as partial:
-        figure.savefig(partial, dpi=DPI, metadata={"Source": _signature(plot.name)}, pil_kwargs={"compress_level": 3})
+        figure.savefig(
+            partial, dpi=DPI, metadata={"Source": figure_signature(plot.name)}, pil_kwargs={"compress_level": 3}
+        )
     with atomic(folder / f"{plot.name}.pdf") as partial:
-        figure.savefig(partial, dpi=DPI, metadata={"CreationDate": None})
+        figure.savefig(partial, dpi=DPI, metadata={"CreationDate": None, "Subject": figure_signature(plot.name)})
     text = io.StringIO()
     figure.savefig(text, format="svg", dpi=150, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
     svg = text.getvalue()
@@ -120,22 +123,6 @@ def publish(plot: Plot, folder: Path) -> dict[str, Any]:
         "svg": svg[svg.index("<svg") :],
         "hovers": [_packed(hover, figure) for hover in plot.hovers],
     }
-
-
-def remove_stale(folder: Path, keep: Container[str]) -> None:
-    """Remove an earlier run's other figures, but nothing that the user put there or renamed."""
-    for path in folder.glob("*.png"):
-        if (
-            path.stem not in keep
-            and path.is_file()
-            and f"Source\0{_signature(path.stem)}".encode() in path.read_bytes()
-        ):
-            path.unlink()
-            path.with_suffix(".pdf").unlink(missing_ok=True)
-
-
-def _signature(name: str) -> str:
-    return f"cytosift's figure '{name}'"
 
 
 def _packed(hover: Hover, figure: Figure) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from workflow_lib.analysis.results import Results
 from workflow_lib.files import StrPath, atomic
 from workflow_lib.report import atlas_figures, cohort_figures, study_figures, summary, wording
-from workflow_lib.report.canvas import house_style, publish, remove_stale
+from workflow_lib.report.canvas import house_style, save_plot
 from workflow_lib.report.cohort import Cohort, arrange
 from workflow_lib.report.markers import fitted_levels, marker_names, model_levels, telling_markers
 from workflow_lib.report.methods_text import flattened, methods_paragraph
@@ -36,7 +36,7 @@ def write_report(folder: StrPath, results: Results, findings: Findings, provenan
             "unknowns": atlas_figures.unknown_plots(cohort),
             "quality": cohort_figures.quality_plots(cohort),
         }
-        figures = {section: [publish(plot, figure_folder) for plot in plots] for section, plots in sections.items()}
+        figures = {section: [save_plot(plot, figure_folder) for plot in plots] for section, plots in sections.items()}
     hovers = {figure["name"]: figure["hovers"] for section in figures.values() for figure in section}
     paragraph, works = methods_paragraph(cohort, provenance)
     page = _template().render(
@@ -55,7 +55,6 @@ def write_report(folder: StrPath, results: Results, findings: Findings, provenan
     )
     with atomic(Path(folder, "report.html")) as partial:
         partial.write_text(page, encoding="utf-8", errors="replace")
-    remove_stale(figure_folder, keep=hovers)
 
 
 def _template() -> Template:

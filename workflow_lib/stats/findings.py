@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from workflow_lib.analysis import unknowns
-from workflow_lib.analysis.results import FINDINGS, Results
+from workflow_lib.analysis.results import Results
 from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath
 from workflow_lib.io.spreadsheet import listing, write_table
@@ -81,15 +81,15 @@ def analyse(results: Results, sheet: pd.DataFrame | None, settings: StudySetting
     )
 
 
+def finding_tables(columns: StudySettings) -> list[str]:
+    """The tables that a study with these columns gets. One with nothing to say has only its header."""
+    equivalents = ["genome_equivalents", "genome_equivalent_tests"] * bool(columns.concentration)
+    return ["group_tests", *equivalents, *["survival_tests"] * bool(columns.time), "unknowns", "not_tested", "left_out"]
+
+
 def write_findings(folder: StrPath, findings: Findings) -> None:
-    """Write group_tests.tsv and the other tables that apply. Those that no longer do are removed, being stale."""
-    write_table(Path(folder, "group_tests.tsv"), findings.group_tests)
-    for name in FINDINGS:
-        path, table = Path(folder, f"{name}.tsv"), getattr(findings, name)
-        if table.empty:
-            path.unlink(missing_ok=True)
-        else:
-            write_table(path, table)
+    for name in finding_tables(findings.study.columns):
+        write_table(Path(folder, f"{name}.tsv"), getattr(findings, name))
 
 
 def by_sample(estimates: pd.DataFrame, values: str) -> pd.DataFrame:

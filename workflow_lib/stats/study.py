@@ -73,14 +73,14 @@ class Study:
 
 def check_study(sheet: pd.DataFrame, settings: StudySettings) -> list[str]:
     """Everything in the sheet or the settings that would stop the statistics. The caller adds the file's name."""
-    columns = _settle(sheet, settings)
+    columns = settle_columns(sheet, settings)
     problems = list(_column_problems(sheet, columns))
     return problems or list(_value_problems(sheet, columns))
 
 
 def read_study(sheet: pd.DataFrame, settings: StudySettings) -> Study:
     raise_problems(check_study(sheet, settings))
-    columns = _settle(sheet, settings)
+    columns = settle_columns(sheet, settings)
     table = pd.DataFrame(index=sheet.index)
     for column in _used(columns):
         values = _present(sheet[column])
@@ -103,7 +103,7 @@ def read_study(sheet: pd.DataFrame, settings: StudySettings) -> Study:
     )
 
 
-def _settle(sheet: pd.DataFrame, settings: StudySettings) -> StudySettings:
+def settle_columns(sheet: pd.DataFrame, settings: StudySettings) -> StudySettings:
     named = {role: column_key(getattr(settings, role)) for role in _ROLES if getattr(settings, role)}
     variables = tuple(dict.fromkeys(map(column_key, settings.variables)))
     covariates = tuple(dict.fromkeys(map(column_key, settings.covariates)))

@@ -34,10 +34,10 @@ def test_chunks_and_the_sieve_give_the_same_counts_and_rerun_when_they_must(geno
     assert plan(scope="markers", atlas="other.tsv")["sieve_lane"] == 2
 
     whole, notes = run(chunk_gb=chunk_gb)
-    assert len(list(odd_folder.glob("work/fast/*/0-[0-9].json"))) == 2
+    assert len(list(odd_folder.glob("work/fast/*_lane1_[0-9].json"))) == 2
     assert whole.equals(sieved)
     assert notes["reads"] == partial["reads"] == 3000
     assert notes["duplication_rate"] == pytest.approx(0.1, abs=0.01)
-    assert not list(odd_folder.glob("work/fast/*/*.bam"))
-    assert "align_minibwa" not in plan(chunk_gb=chunk_gb, atlas="other.tsv", kit_overrides={"mask_r1": 5})
-    assert "align_minibwa" in plan(chunk_gb=chunk_gb, kit_overrides={"clip_3p_r1": 5})
+    assert not list(odd_folder.glob("work/fast/*.bam"))
+    assert "minibwa_align" not in plan(chunk_gb=chunk_gb, atlas="other.tsv", kit_overrides={"mask_r1": 5})
+    assert "minibwa_align" in plan(chunk_gb=chunk_gb, kit_overrides={"clip_3p_r1": 5})

@@ -5,17 +5,16 @@ import numpy as np
 import pysam
 import pytest
 
-from workflow_lib.align import index
-from workflow_lib.align import minibwa as align
+from workflow_lib.align import index, minibwa
 from workflow_lib.align.duplicates import merge_and_mark
-from workflow_lib.align.index import open_index
+from workflow_lib.align.index import open_minibwa_index
 from workflow_lib.align.minibwa import align_fast
 from workflow_lib.align.programs import pipeline
+from workflow_lib.align.trim import cutadapt_commands
 from workflow_lib.errors import InputError
 from workflow_lib.fastq.kits import KITS, Kit
 from workflow_lib.fastq.lanes import split_lane
 from workflow_lib.fastq.parts import part_files
-from workflow_lib.fastq.trim import cutadapt_commands
 
 UNIQUE = [("chr1", 500, 28_000)]
 
@@ -24,7 +23,7 @@ UNIQUE = [("chr1", 500, 28_000)]
 def aligned(genome, odd_folder):
     def run(files, kit=KITS["standard"], name="part", threads=1):
         bam = odd_folder / f"{name}.bam"
-        return bam, align_fast(files, kit, "illumina", open_index(genome, "fast"), bam, threads)
+        return bam, align_fast(files, kit, "illumina", open_minibwa_index(genome), bam, threads)
 
     return run
 
@@ -41,8 +40,8 @@ def placements(bam):
 @pytest.mark.parametrize("paired", [True, False])
 def test_reads_land_where_they_came_from_without_adapter_or_clips(fragments, lane, aligned, paired):
     library = fragments(300, regions=UNIQUE, mean_length=110, sd_length=12)
-    bam, figures = aligned(lane(library, paired=paired, error_rate=0), Kit(3, 5, 7, 9))
-    assert figures == {"trimmed": 300, "mapped": 300}
+    bam, metrics = aligned(lane(library, paired=paired, error_rate=0), Kit(3, 5, 7, 9))
+    assert metrics == {"trimmed": 300, "mapped": 300}
     for read in records(bam):
         row = int(read.query_name.split(".")[1])
         start, end, (five, three) = library.start[row], library.start[row] + library.length[row], (3, 7)
@@ -94,13 +93,13 @@ def test_the_program_and_the_binding_agree(need, fragments, lane, aligned, monke
     need("minibwa")
     files = lane(fragments(1000), paired=paired, error_rate=0.01)
     by_program = placements(aligned(files)[0])
-    monkeypatch.setattr(align, "minibwa_program", lambda: None)
+    monkeypatch.setattr(minibwa, "minibwa_program", lambda: None)
     assert placements(aligned(files)[0]) == by_program
 
 
 def test_a_part_without_reads_gives_an_empty_bam(fragments, lane, aligned):
-    bam, figures = aligned(lane(fragments(1)[:0]))
-    assert (records(bam), figures) == ([], {"trimmed": 0, "mapped": 0})
+    bam, metrics = aligned(lane(fragments(1)[:0]))
+    assert (records(bam), metrics) == ([], {"trimmed": 0, "mapped": 0})
 
 
 def test_a_failing_program_leaves_no_bam(fragments, lane, aligned, odd_folder):
@@ -112,21 +111,21 @@ def test_a_failing_program_leaves_no_bam(fragments, lane, aligned, odd_folder):
 
 
 def test_a_prebuilt_index_must_be_whole_and_of_this_genome(genome, sequences, save_genome, odd_folder):
-    built = open_index(genome, "fast")
+    built = open_minibwa_index(genome)
     folder = shutil.copytree(built.parent, odd_folder / "index")
     for given in (folder, folder / "genome", folder / "genome.meth.mbw"):
-        assert open_index(genome, "fast", given) == folder / "genome.l2b"
+        assert open_minibwa_index(genome, given) == folder / "genome.l2b"
     with pytest.raises(InputError, match="another genome: contig 'chr2'"):
-        open_index(save_genome({"chr1": sequences["chr1"]}), "fast", folder)
+        open_minibwa_index(save_genome({"chr1": sequences["chr1"]}), folder)
     (folder / "genome.meth.mbw").write_bytes(built.with_suffix(".meth.mbw").read_bytes()[:-2000])
     with pytest.raises(InputError, match="truncated"):
-        open_index(genome, "fast", folder)
+        open_minibwa_index(genome, folder)
 
 
 def test_too_little_memory_stops_a_build_but_not_a_cached_index(genome, sequences, save_genome, monkeypatch):
-    cached = open_index(genome, "fast")
+    cached = open_minibwa_index(genome)
     monkeypatch.setenv("SLURM_MEM_PER_NODE", "100")
     monkeypatch.setattr(index, "minibwa_program", lambda: None)
-    assert open_index(save_genome(sequences), "fast") == cached
+    assert open_minibwa_index(save_genome(sequences)) == cached
     with pytest.raises(InputError, match=r"there are 0\.1.*`index`.*minibwa program"):
-        open_index(save_genome({"chr2": sequences["chr2"]}), "fast")
+        open_minibwa_index(save_genome({"chr2": sequences["chr2"]}))

@@ -1,0 +1,38 @@
+# The files in results/ that the project calls for, by the stage that publishes them.
+
+from workflow_lib.stats.findings import finding_tables
+
+
+def declared_results():
+    """The cohort's files. Each sample's calls are written straight to results/calls/."""
+    methods = config["methods"]
+    reported = bool(FASTQ_SAMPLES) and PROTOCOL == "bismark"
+    stages = {
+        "atlas": {
+            "atlas.tsv": True,
+            "markers.bed": True,
+            "reference_qc.tsv": bool(project.references) and project.references[0].kind != "table",
+        },
+        "counts": {"counts.tsv": True, "mbias.tsv": project.cohort[0].kind != "table"},
+        "proportions": {
+            "proportions.tsv": True,
+            "qc.tsv": True,
+            "grouped.tsv": bool(config["cell_groups"]),
+            "detection_limits.tsv": "adaptive" in methods,
+            **dict.fromkeys(("celfie/fit.tsv", "celfie/levels.tsv"), "celfie" in methods),
+            **dict.fromkeys(("emeth/fit.tsv", "emeth/aberrant.tsv"), "emeth" in methods),
+            "emeth/tumour_levels.tsv": project.has_tumour,
+        },
+        "multiqc": {"multiqc.html": reported},
+        "mbias": {f"mbias/{sample.id}/mbias.tsv": reported for sample in FASTQ_SAMPLES},
+        "report": {
+            "report.html": True,
+            **{f"{name}.tsv": True for name in finding_tables(project.study_columns)},
+            **{f"figures/{name}.{end}": True for name in ("composition", "markers", "fit") for end in ("png", "pdf")},
+        },
+    }
+    named = {stage: [name for name, wanted in files.items() if wanted] for stage, files in stages.items()}
+    return {stage: names for stage, names in named.items() if names}
+
+
+RESULTS = declared_results()

@@ -1,0 +1,108 @@
+# Each sample at the markers, and the cohort's table.
+
+COUNTS = "work/results/counts.tsv"
+
+
+def fragment_files(wildcards):
+    sample = sample_of(wildcards)
+    return [f"work/bam/{sample.id}.bam"] if sample.kind == "fastq" else sample.files
+
+
+def fragment_settings(wildcards):
+    sample = sample_of(wildcards)
+    return {"name": sample.name, **({} if sample.kind == "calls" else caller_settings(sample))}
+
+
+rule count_fragments:
+    input:
+        RUN_MARK,
+        files=fragment_files,
+        genome=GENOME,
+        regions="work/regions.bed",
+    output:
+        fragments="work/fragments/{unit}.parquet",
+    log:
+        "logs/count_fragments/{unit}.log",
+    benchmark:
+        "logs/count_fragments/{unit}.time.tsv"
+    conda:
+        "../envs/python.yaml"
+    threads: 2
+    resources:
+        mem_mb=per_attempt(2500),
+        runtime=per_attempt(10, 0.005),
+        disk_mb=per_attempt(500, 2),
+    params:
+        settings=fragment_settings,
+        contents=lambda wildcards: project.contents(sample_of(wildcards).files),
+        code=code_digest(),
+    script:
+        "../scripts/count_fragments.py"
+
+
+rule sum_markers:
+    input:
+        RUN_MARK,
+        **({"fragments": "work/fragments/{unit}.parquet", **project.named("atlas")} if project.uxm_atlas else {}),
+        calls=lambda wildcards: calls_of([sample_of(wildcards)])[0],
+        regions="work/regions.bed",
+    output:
+        sums="work/sums/{unit}.json",
+    log:
+        "logs/sum_markers/{unit}.log",
+    localrule: True
+    conda:
+        "../envs/python.yaml"
+    params:
+        name=lambda wildcards: sample_of(wildcards).name,
+        code=code_digest(),
+    script:
+        "../scripts/sum_markers.py"
+
+
+if project.cohort[0].kind == "table":
+    SAMPLE_TABLES = sorted({sample.files[0] for sample in project.cohort})
+
+    rule gather_tables:
+        input:
+            RUN_MARK,
+            **project.named("manifest"),
+            tables=SAMPLE_TABLES,
+            atlas=ATLAS,
+        output:
+            counts=COUNTS,
+        log:
+            "logs/gather_tables.log",
+        conda:
+            "../envs/python.yaml"
+        resources:
+            mem_mb=per_attempt(1000, 12),
+            runtime=per_attempt(15),
+        params:
+            samples=literal([(sample.files[0], sample.name) for sample in project.cohort]),
+            contents=lambda wildcards: project.contents(SAMPLE_TABLES),
+            code=code_digest(),
+        script:
+            "../scripts/gather_tables.py"
+
+else:
+
+    rule gather_counts:
+        input:
+            RUN_MARK,
+            sums=sums_of(project.cohort),
+            regions="work/regions.bed",
+        output:
+            counts=COUNTS,
+            notes="work/notes.json",
+            mbias="work/results/mbias.tsv",
+        log:
+            "logs/gather_counts.log",
+        localrule: True
+        conda:
+            "../envs/python.yaml"
+        params:
+            names=literal([sample.name for sample in project.cohort]),
+            code=code_digest(),
+        script:
+            "../scripts/gather_counts.py"

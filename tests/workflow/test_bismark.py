@@ -1,0 +1,108 @@
+"""The default protocol with the real programs, in a folder whose name none of them could take."""
+
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pysam
+import pytest
+
+from tests.workflow.projects import BISMARK, cytosift, planned, write_project
+from workflow_lib.demo.reads import find_cpgs
+
+TO_BAM = [program for program in BISMARK if program != "MethylDackel"]
+CASES = [("standard", True), ("pbat", True), ("pbat", False), ("single-cell", False), ("rrbs", False)]
+OVERRIDES = {"clip_5p_r1": 2, "clip_5p_r2": 0, "clip_3p_r1": 0, "clip_3p_r2": 0, "mask_r1": 20, "mask_r2": 8}
+
+
+def write_reads_project(folder, genome, samples, **config):
+    atlas = pd.DataFrame({"chrom": "chr1", "start": [2000, 9000], "end": [2500, 9500], "a": [0, 1], "b": [1, 0]})
+    atlas.to_csv(folder / "atlas.tsv", sep="\t", index=False)
+    write_project(folder, samples, genome=str(genome.fasta), atlas="atlas.tsv", build="test", **config)
+
+
+def test_each_kit_is_aligned_deduplicated_and_called(need, genome, sequences, fragments, lane, odd_folder):
+    need(*TO_BAM)
+    # Inserts shorter than the reads, each with one duplicate.
+    distinct = fragments(60, level=1, regions=[("chr1", 500, 28_000)], mean_length=80, sd_length=0, conversion=1)
+    samples = []
+    for kit, paired in CASES:
+        name, strands = f"{kit}-{1 + paired}", "pbat" if kit in ("pbat", "single-cell") else "directional"
+        files = lane(distinct[np.arange(120) // 2], name, paired, error_rate=0, direction=strands)
+        samples.append({"sample": name, "kit": kit, **dict(zip(("file", "file2"), files, strict=False))})
+    write_reads_project(odd_folder, genome, samples, kit_overrides=OVERRIDES)
+    made = [f"work/bam/{sample['sample']}.{end}" for sample in samples for end in ("bam", "json")]
+    cytosift(odd_folder, "run", *made)
+    for (kit, paired), sample in zip(CASES, samples, strict=True):
+        metrics = json.loads((odd_folder / f"work/bam/{sample['sample']}.json").read_bytes())
+        assert (metrics["reads"], metrics["mapping_rate"], metrics["non_cpg_methylation"]) == (120, 1, 0)
+        assert metrics.get("duplication_rate") == (None if kit == "rrbs" else 0.5)
+        with pysam.AlignmentFile(str(odd_folder / f"work/bam/{sample['sample']}.bam")) as bam:
+            lengths = [read.query_length for read in bam.fetch("chr1")]
+        # RRBS keeps its duplicates, and loses the two bases that were filled in.
+        assert sorted(lengths) == ([76] * 120 if kit == "rrbs" else [78] * 60 + [80] * 60 * paired)
+
+    if not shutil.which("MethylDackel"):
+        return
+    cytosift(odd_folder, "run", *(f"results/calls/{sample['sample']}.parquet" for sample in samples[:4]))
+    cpgs = find_cpgs(sequences["chr1"])
+    for (kit, paired), sample in zip(CASES[:4], samples, strict=False):
+        expected = []
+        for start, top in zip(distinct.start, distinct.top, strict=True):
+            offset = cpgs + (not top) - start
+            cycle = offset if top == (kit == "standard") else 79 - offset
+            seen = ((cycle >= 22) & (cycle < 80)) | (paired & (cycle >= 0) & (cycle < 72))
+            if kit == "single-cell":
+                seen &= cycle < 60  # a single read's ends cannot be told apart, so both are masked
+            expected += cpgs[seen].tolist()
+        calls = pd.read_parquet(odd_folder / f"results/calls/{sample['sample']}.parquet")
+        assert calls["meth"].equals(calls["depth"])
+        assert np.repeat(calls["pos"], calls["meth"]).tolist() == sorted(expected)
+
+
+def test_extra_options_reach_the_tools_and_chunks_are_trimmed_alike(need, genome, fragments, lane, odd_folder):
+    need(*TO_BAM)
+    (file,) = lane(fragments(400, mean_length=200, sd_length=0), paired=False, suffix=".fq", error_rate=0)
+    lines = file.read_text().splitlines()
+    # Too few of the second chunk's reads end in Gs for Trim Galore 2 to trim them there, left to itself.
+    for read in (*range(20), 399):
+        lines[4 * read + 1] = lines[4 * read + 1][:69] + "T" + "G" * 30
+    file.write_text("\n".join(lines) + "\n")
+    extra = {"bismark": "--score_min L,0,-0.3", "trim_galore": "--length 35", "fastqc": "--nogroup"}
+    settings = {"extra": extra, "chunk_gb": 0.6e-9 * file.stat().st_size}
+    write_reads_project(odd_folder, genome, [{"sample": "$(one) {x}", "file": file}], **settings)
+    shown = cytosift(odd_folder, "run", "results/multiqc.html", "--printshellcmds", "--notemp")
+    assert all(options in shown for options in extra.values())
+    reports = "".join(path.read_text() for path in odd_folder.glob("work/qc/*/*/*_report.txt"))
+    assert reports.count("L,0,-0.3") == reports.count("single-end: 35 bp") + reports.count("gets removed: 35 bp") == 2
+    page = (odd_folder / "results/multiqc.html").read_text()
+    assert all(tool in page for tool in ("mqc-module-section-bismark", "mqc-module-section-fastqc"))
+    assert "mqc-module-section-trim_galore" in page or "mqc-module-section-cutadapt" in page
+    trimmed = sorted(odd_folder.glob("work/trimmed/*/*.fq.gz"))
+    first, second = ({read.name: len(read.sequence) for read in pysam.FastxFile(str(path))} for path in trimmed)
+    assert (first["lane.0"] < 80) == (second["lane.399"] < 80)
+
+    changed = planned(odd_folder, "--config", "extra={bismark: '--maxins 600'}", "--", "results/multiqc.html")
+    assert changed["bismark_align"] == 2 and "trim_galore" not in changed
+
+
+@pytest.mark.parametrize("text", ["$(touch x); touch x", "'{a} b' `touch x`"])
+def test_extra_options_stay_text(genome, fragments, lane, odd_folder, text):
+    files = lane(fragments(10))
+    write_reads_project(odd_folder, genome, {"sample": ["a"], "file": files[:1]}, extra={"methyldackel": text})
+    shown = cytosift(odd_folder, "run", "--dry-run", "--printshellcmds")
+    assert "'$(touch' 'x);' touch x" in shown or "'{a} b' '`touch' 'x`'" in shown
+
+
+def test_a_prebuilt_index_must_be_of_this_genome(need, genome, save_genome, sequences, fragments, lane, odd_folder):
+    need(*TO_BAM)
+    samples = {"sample": ["a"], "file": lane(fragments(10), paired=False)}
+    write_reads_project(odd_folder, genome, samples)
+    cytosift(odd_folder, "run", "work/index/bismark")
+    index = shutil.copytree((odd_folder / "work/index/bismark").readlink().parents[2], odd_folder / "my index")
+    write_reads_project(odd_folder, genome, samples, index="my index")
+    cytosift(odd_folder, "run", "work/bam/a.bam")
+    assert (odd_folder / "work/index/bismark").readlink().is_relative_to(index)
+    write_reads_project(odd_folder, save_genome({"chr1": sequences["chr1"]}), samples, index="my index")
+    assert "is of another genome" in cytosift(odd_folder, "run", "work/index/bismark", succeeds=False)

@@ -1,0 +1,115 @@
+"""Which files of an output folder cytosift wrote. It removes and replaces no others.
+
+They are known by name and content together, which holds wherever a folder is copied to and needs no list beside it.
+"""
+
+import re
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from workflow_lib.errors import InputError
+from workflow_lib.files import StrPath, atomic
+
+_MARKERS = r"#?(chrom\tstart\tend|probe)\b"
+_TESTS = r"method\tcell_type\tcontrast\t"
+_PROPORTIONS = r"sample\tmethod\tcell_type\tproportion\tlower\tupper\tverdict\n"
+# How each file begins, by its name. The proportions come first, so they are the first to go and the last to arrive.
+ANALYSIS = {
+    "proportions.tsv": _PROPORTIONS,
+    "grouped.tsv": _PROPORTIONS,
+    "qc.tsv": r"sample\tverdict\treasons\b",
+    "detection_limits.tsv": r"sample\tcell_type\tdetection_limit\t",
+    "celfie/fit.tsv": r"unknowns\t",
+    "celfie/levels.tsv": _MARKERS,
+    "emeth/fit.tsv": r"penalty\t",
+    "emeth/aberrant.tsv": _MARKERS,
+    "emeth/tumour_levels.tsv": _MARKERS + r"\ttumour\n",
+    "group_tests.tsv": _TESTS,
+    "genome_equivalents.tsv": r"sample\tmethod\tcell_type\tgenomes_per_ml\t",
+    "genome_equivalent_tests.tsv": _TESTS,
+    "survival_tests.tsv": r"method\tcell_type\tsubjects\t",
+    "unknowns.tsv": r"method\tunknown\t",
+    "not_tested.tsv": r"analysis\treason\n",
+    "left_out.tsv": r"sample\treason\n",
+    "report.html": r".*<title>cytosift report: ",
+    "figures/*.png": None,
+    "figures/*.pdf": None,
+}
+WORKFLOW_ONLY = {
+    "atlas.tsv": r"# cytosift atlas format|[^\n]*startCpG",
+    "markers.bed": _MARKERS,
+    "reference_qc.tsv": r"sample\t[^\n]*\bcpg_depth\b",
+    "counts.tsv": _MARKERS,
+    "mbias.tsv": r"sample\tread\tposition\t",
+    "mbias/*/mbias.tsv": r"Strand\tRead\t",
+    "mbias/*/mbias_*.svg": r"<svg.*<title>[^<]* Strand</title>",
+    "multiqc.html": r".*MultiQC",
+}
+SIGNATURES = ANALYSIS | WORKFLOW_ONLY
+
+
+def figure_signature(name: str) -> str:
+    """Kept in a figure's metadata. A renamed copy no longer matches it, and is the user's."""
+    return f"cytosift's figure '{name}'"
+
+
+def files_named(folder: StrPath, patterns: Iterable[str]) -> list[Path]:
+    return [path for pattern in patterns for path in sorted(Path(folder).glob(pattern)) if path.is_file()]
+
+
+def is_own(folder: StrPath, path: Path) -> bool:
+    if path.suffix in (".png", ".pdf"):
+        signed = figure_signature(path.stem).encode() in path.read_bytes()
+        twin = path.with_suffix(".png")
+        return signed or (
+            twin != path and b"Matplotlib" in path.read_bytes() and twin.exists() and is_own(folder, twin)
+        )
+    with path.open(encoding="utf-8", errors="replace") as handle:
+        start = handle.read(1 << 14)
+    name = path.relative_to(folder)
+    return any(
+        name.match(pattern) and len(name.parts) == len(Path(pattern).parts) and re.match(signature, start, re.DOTALL)
+        for pattern, signature in SIGNATURES.items()
+        if signature
+    )
+
+
+def own_files(folder: StrPath, patterns: Iterable[str] = ANALYSIS) -> list[Path]:
+    return [path for path in files_named(folder, patterns) if is_own(folder, path)]
+
+
+def refuse_users_files(folder: StrPath, names: Iterable[StrPath]) -> None:
+    for name in names:
+        if (path := Path(folder, name)).exists() and not (path.is_file() and is_own(folder, path)):
+            raise InputError(f"{path} was not written by cytosift, and would be overwritten. Move or rename it.")
+
+
+def remove(folder: StrPath, files: Iterable[Path]) -> None:
+    """With the subfolders that this leaves empty."""
+    for path in files:
+        path.unlink()
+        with suppress(OSError):
+            for parent in path.relative_to(folder).parents[:-1]:
+                Path(folder, parent).rmdir()
+
+
+def copy_files(source: StrPath, folder: StrPath, names: Iterable[StrPath]) -> None:
+    for name in names:
+        with atomic(Path(folder, name)) as partial:
+            shutil.copyfile(Path(source, name), partial)
+
+
+@contextmanager
+def replacing_analysis(folder: StrPath) -> Iterator[Path]:
+    """Yield an empty folder to fill. If that succeeds, its files take the place of any earlier analysis in `folder`."""
+    with tempfile.TemporaryDirectory(prefix="cytosift-") as draft:
+        yield Path(draft)
+        names = [path.relative_to(draft) for path in files_named(draft, ANALYSIS)]
+        if unknown := set(filter(Path.is_file, Path(draft).rglob("*"))) - set(own_files(draft)):
+            raise RuntimeError(f"{min(unknown).name} has no signature in ANALYSIS, so it could never be replaced.")
+        refuse_users_files(folder, names)
+        remove(folder, own_files(folder))
+        copy_files(draft, folder, names[::-1])
