@@ -18,12 +18,12 @@ from workflow_lib.atlas.manifest import read_manifest
 from workflow_lib.atlas.marker_tables import read_joined, read_marker_table
 from workflow_lib.atlas.matching import match_markers
 from workflow_lib.atlas.public import ATLASES, fetch_atlas
-from workflow_lib.atlas.stored import read_atlas
+from workflow_lib.atlas.stored import donors_of, read_atlas
 from workflow_lib.errors import InputError
 from workflow_lib.estimators import inputs
 from workflow_lib.files import StrPath
 from workflow_lib.genome.intervals import HEADINGS
-from workflow_lib.io.sample_tables import purities, read_per_sample
+from workflow_lib.io.sample_tables import donor_names, purities, read_per_sample
 from workflow_lib.io.spreadsheet import listing, write_table
 from workflow_lib.tables import Atlas, MarkerTable
 
@@ -39,6 +39,7 @@ def deconvolve(
     depth: pd.DataFrame | np.ndarray | None = None,
     reference_depth: pd.DataFrame | np.ndarray | None = None,
     cell_types: Mapping[str, str] | None = None,
+    donors: Mapping[str, str] | None = None,
     methods: str | Sequence[str] = "adaptive",
     unknowns: int | Literal["auto"] = "auto",
     purity: StrPath | pd.Series | Mapping[str, float] | ArrayLike | None = None,
@@ -53,16 +54,18 @@ def deconvolve(
     `samples` and `reference` have a row per marker, as in the files. Each is a path, a data frame with a count or level
     table's columns, or a data frame or array of levels with a column per name; the last two may come with a depth of
     the same shape. Frames are matched by their index and arrays by position. `reference` may be a public atlas's name,
-    or None for CelFiE's joined layout. `cell_types` maps the reference's columns to types where they are replicates.
-    `celfie` and `emeth` take the options that the config does. Raises InputError for bad input.
+    or None for CelFiE's joined layout. `cell_types` maps the reference's columns to types where they are replicates,
+    and `donors` to the people they came from. `celfie` and `emeth` take the options that the config does.
+    Raises InputError for bad input.
     """
+    persons = donor_names({} if donors is None else donors)
     if reference is None:
         if not isinstance(samples, str | os.PathLike):
             raise InputError("Give a reference. Only a file in CelFiE's joined layout holds its own.")
         table, replicates = read_joined(samples)
-        atlas = _labelled(replicates, cell_types)
+        atlas = _labelled(replicates, cell_types, persons)
     else:
-        table, atlas = _as_table(samples, depth, "sample"), _as_atlas(reference, reference_depth, cell_types)
+        table, atlas = _as_table(samples, depth, "sample"), _as_atlas(reference, reference_depth, cell_types, persons)
         if any(isinstance(t, np.ndarray) for t in (samples, reference)):
             table = _by_position(table, atlas)
     table, atlas = match_markers(table, atlas, read_manifest(manifest) if manifest else None)
@@ -100,20 +103,26 @@ def _as_table(table: Table, depth: pd.DataFrame | np.ndarray | None, noun: str) 
     return MarkerTable(markers, tuple(names), np.where(reads > 0, levels, np.nan), reads)
 
 
-def _as_atlas(reference: Table, depth: pd.DataFrame | np.ndarray | None, cell_types: Mapping[str, str] | None) -> Atlas:
+def _as_atlas(
+    reference: Table,
+    depth: pd.DataFrame | np.ndarray | None,
+    cell_types: Mapping[str, str] | None,
+    donors: Mapping[str, str],
+) -> Atlas:
     if isinstance(reference, str) and reference in ATLASES and not Path(reference).is_file():
         reference = fetch_atlas(reference)
     if isinstance(reference, str | os.PathLike) and depth is None:
-        return read_atlas(reference, cell_types)
-    return _labelled(_as_table(reference, depth, "type"), cell_types)
+        return read_atlas(reference, cell_types, donors)
+    return _labelled(_as_table(reference, depth, "type"), cell_types, donors)
 
 
-def _labelled(replicates: MarkerTable, cell_types: Mapping[str, str] | None) -> Atlas:
+def _labelled(replicates: MarkerTable, cell_types: Mapping[str, str] | None, donors: Mapping[str, str]) -> Atlas:
+    persons = donors_of(donors, replicates.names, replicates.names)
     if cell_types is None:
-        return Atlas(replicates, replicates.names)
+        return Atlas(replicates, replicates.names, donors=persons)
     if absent := [name for name in replicates.names if name not in cell_types]:
         raise InputError(f"No cell type is given for {listing(absent)}. Give each reference column one.")
-    return Atlas(replicates, tuple(cell_types[name] for name in replicates.names))
+    return Atlas(replicates, tuple(cell_types[name] for name in replicates.names), donors=persons)
 
 
 def _by_position(table: MarkerTable, atlas: Atlas) -> MarkerTable:

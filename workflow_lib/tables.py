@@ -1,7 +1,7 @@
 """Methylation at markers: the tables that every estimator, and the report, work on."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -61,9 +61,15 @@ class Atlas:
     labels: tuple[str, ...]  # each replicate's cell type
     build: str | None = None
     unmatched: int = 0  # markers that were dropped because the samples' table lacks them
+    donors: tuple[str, ...] | None = None  # each replicate's donor; None if none was given
 
     def __post_init__(self) -> None:
         raise_problems(spelling_clashes(self.labels))
+        if self.donors is not None:
+            # A replicate whose donor is empty gets one of its own.
+            rows = zip(self.donors, self.labels, self.replicates.names, strict=True)
+            donors = tuple(donor or f"{label}|{name}" for donor, label, name in rows)
+            object.__setattr__(self, "donors", donors if any(self.donors) else None)
 
     @cached_property
     def cell_types(self) -> tuple[str, ...]:
@@ -86,7 +92,7 @@ class Atlas:
         return sums if table.depth is not None else MarkerTable(table.markers, self.cell_types, sums.levels)
 
     def take_markers(self, index: ArrayLike) -> "Atlas":
-        return Atlas(self.replicates.take_markers(index), self.labels, self.build)
+        return replace(self, replicates=self.replicates.take_markers(index), unmatched=0)
 
 
 def spelling_clashes(labels: Iterable[str]) -> list[str]:

@@ -1,10 +1,13 @@
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
+from workflow_lib.api import deconvolve
 from workflow_lib.atlas.stored import read_atlas, write_atlas
 from workflow_lib.errors import InputError
+from workflow_lib.io.sample_tables import read_cell_types
 
 FORMAT_1 = Path(__file__).with_name("atlas_format_1.tsv")  # never changes: every release must open it
 PLAIN = "probe,a1,a2,b1\ncg1,0.1,0.3,0.9\n"
@@ -22,7 +25,7 @@ def saved(tmp_path):
 def test_format_1_opens():
     atlas = read_atlas(FORMAT_1)
     assert (atlas.build, atlas.labels) == ("hg38", ("liver", "liver", "small_intestine"))
-    assert atlas.replicates.names == ("donor 1", "002", "small_intestine")
+    assert (atlas.replicates.names, atlas.donors) == (("donor 1", "002", "small_intestine"), None)
     assert_allclose(atlas.pooled.meth, [[4, 9], [18.5, 2]])
     assert_allclose(atlas.pooled.depth, [[40, 10], [20, 8]])
 
@@ -60,3 +63,39 @@ def test_misspelt_replicate_does_not_become_a_cell_type(saved):
 def test_type_without_data_is_refused(saved):
     with pytest.raises(InputError, match="'b' has no data"):
         read_atlas(saved("probe,a,b\ncg1,0.5,\n"))
+
+
+def labelled(folder, text):
+    (folder / "types.csv").write_text(text)
+    (folder / "plain.csv").write_text("probe,a1,a2,a3,a4,b1\ncg1,0.1,0.3,0.2,0.1,0.9\n")
+    return read_atlas(folder / "plain.csv", *read_cell_types(folder / "types.csv"))
+
+
+def test_a_missing_donor_is_a_donor_of_its_own(tmp_path):
+    atlas = labelled(tmp_path, "Sample,Cell type,Donor\na1,A,a3\na2,A,NA\na3,A,\na4,A,NA\nb1,B,a3\n")
+    assert pd.factorize(pd.Series(atlas.donors))[0].tolist() == [0, 1, 2, 3, 0]
+    assert labelled(tmp_path, "sample,cell_type,donor\na1,A,\na2,A,\na3,A,\na4,A,\nb1,B,\n").donors is None
+
+
+def test_donors_are_not_taken_for_cell_types(tmp_path):
+    with pytest.raises(InputError, match="no 'cell_type' column"):
+        labelled(tmp_path, "sample,donor\na1,x\na2,x\na3,y\na4,y\nb1,z\n")
+
+
+@pytest.mark.parametrize("donor", ["001", 'Müller, "A": 5%20;', "=1+1"])
+def test_donors_are_stored_and_outlive_a_spreadsheet(tmp_path, saved, donor):
+    atlas = read_atlas(FORMAT_1, donors={"donor 1": donor, "small_intestine": donor})
+    write_atlas(tmp_path / "atlas.tsv", atlas)
+    lines = (tmp_path / "atlas.tsv").read_text().replace("\t", ",").splitlines()
+    for path in tmp_path / "atlas.tsv", saved("\n".join(line + ",," for line in lines)):
+        assert read_atlas(path).donors == (donor, "liver|002", donor)
+
+
+def test_donors_outlast_marker_matching():
+    levels = {"a1": [0.1, 0.9, 0.1, 0.8], "a2": [0.2, 0.8, 0.1, 0.9], "b": [0.9, 0.1, 0.8, 0.2]}
+    reference = pd.DataFrame(levels, ["w", "x", "y", "z"])
+    sample, types = reference.mean(axis=1).to_frame("s")[1:], {"a1": "A", "a2": "A", "b": "B"}
+    found = deconvolve(sample, reference, cell_types=types, donors={"a1": 7, "a2": 7, "b": None}, methods="nnls")
+    assert found.atlas.take_markers([0]).donors == ("7", "7", "B|b")
+    with pytest.raises(InputError, match="Donors are given for 'A'"):
+        deconvolve(sample, reference, cell_types=types, donors={"A": "x"})

@@ -3,8 +3,9 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from urllib.parse import quote, unquote
 
 import numpy as np
 
@@ -21,12 +22,20 @@ log = logging.getLogger(__name__)
 FORMAT_VERSION = 1
 VERSION_KEY = "cytosift atlas format"
 REPLICATE_MARK = "|"
+DONOR_KEY = "donor of"
 
 
-def read_atlas(path: StrPath, cell_types: Mapping[str, str] | None = None, *, build: str | None = None) -> Atlas:
-    """`cell_types` gives each replicate's type, by the name of its column. An atlas not on `build` is refused."""
+def read_atlas(
+    path: StrPath,
+    cell_types: Mapping[str, str] | None = None,
+    donors: Mapping[str, str] | None = None,
+    *,
+    build: str | None = None,
+) -> Atlas:
+    """`cell_types` and `donors` go by the name of a replicate's column. An atlas not on `build` is refused."""
     table = Table(path)
-    version = _comment(table, VERSION_KEY)
+    comments = _comments(table)
+    version = comments.get(VERSION_KEY)
     if version is not None and not (version.isdecimal() and int(version) <= FORMAT_VERSION):
         raise InputError(
             f"{path} has atlas format {version}, but this cytosift reads up to format {FORMAT_VERSION}. "
@@ -35,14 +44,18 @@ def read_atlas(path: StrPath, cell_types: Mapping[str, str] | None = None, *, bu
     replicates = parse_marker_table(table)
     columns = replicates.names
     labels = [column.partition(REPLICATE_MARK)[0].strip() for column in columns]
-    names = [column.split(REPLICATE_MARK, 1)[-1].strip() for column in columns]
-    if len(set(names)) < len(names):
-        names = list(columns)
+    names = _names(columns)
     if cell_types is not None:
         labels = _relabel(path, columns, names, labels, cell_types, stored=version is not None)
     if unlabelled := [column for column, label in zip(columns, labels, strict=True) if not label]:
         raise InputError(f"{path}: {listing(unlabelled)} has an empty cell type. Give it one.")
-    atlas = Atlas(replace(replicates, names=tuple(names)), tuple(labels), _comment(table, "build"))
+    atlas = Atlas(replace(replicates, names=tuple(names)), tuple(labels), comments.get("build"))
+    stored = {
+        unquote(key.removeprefix(DONOR_KEY).strip()): unquote(donor)
+        for key, donor in comments.items()
+        if key.startswith(DONOR_KEY)
+    }
+    atlas = replace(atlas, donors=donors_of(donors or {}, columns, names, stored))
     if build and atlas.build and build_key(atlas.build) != build_key(build) and "probe" not in replicates.markers:
         raise InputError(f"{path} is on {atlas.build}, but `build` is {build}. Use the atlas's build and its genome.")
     measured = set(atlas.type_index[~np.isnan(replicates.levels).all(axis=1)])
@@ -60,14 +73,34 @@ def write_atlas(path: StrPath, atlas: Atlas) -> None:
         for name, label in zip(atlas.replicates.names, atlas.labels, strict=True)
     )
     build = [f"build: {' '.join(atlas.build.split())}"] if atlas.build else []
-    comments = (f"{VERSION_KEY}: {FORMAT_VERSION}", *build)
+    # Escaped, so that a spreadsheet finds no delimiter or quote in these lines.
+    pairs = zip(_names(columns), atlas.donors, strict=True) if atlas.donors else ()
+    donors = [f"{DONOR_KEY} {quote(name, '|')}: {quote(donor, '|')}" for name, donor in pairs]
+    comments = (f"{VERSION_KEY}: {FORMAT_VERSION}", *build, *donors)
     write_marker_table(path, replace(atlas.replicates, names=columns), comments=comments)
 
 
-def _comment(table: Table, key: str) -> str | None:
+def donors_of(
+    given: Mapping[str, str], columns: Sequence[str], names: Sequence[str], stored: Mapping[str, str] | None = None
+) -> tuple[str, ...]:
+    """Each column's donor, or an empty name. What the user gives now comes before what the atlas stored."""
+    if given and not given.keys() & {*columns, *names}:
+        raise InputError(f"Donors are given for {listing(given)}, but the reference has {listing(names)}. Use those.")
+    known = {**(stored or {}), **given}
+    return tuple(given.get(column, known.get(name, "")) for column, name in zip(columns, names, strict=True))
+
+
+def _names(columns: Sequence[str]) -> list[str]:
+    """The replicates' names without their types, if those tell them apart."""
+    names = [column.split(REPLICATE_MARK, 1)[-1].strip() for column in columns]
+    return names if len(set(names)) == len(names) else list(columns)
+
+
+def _comments(table: Table) -> dict[str, str]:
     # A spreadsheet may have quoted the line and padded it with empty cells.
-    pattern = rf'[\s"]*#\s*{key}:\s*(.+?)[\s",;]*'
-    return next((found[1] for line in table.preamble if (found := re.fullmatch(pattern, line, re.IGNORECASE))), None)
+    pattern = rf'[\s"]*#\s*({VERSION_KEY}|build|{DONOR_KEY})( [^:]+)?:\s*(.+?)[\s",;]*'
+    lines = (re.fullmatch(pattern, line, re.IGNORECASE) for line in reversed(table.preamble))
+    return {found[1].lower() + (found[2] or ""): found[3] for found in lines if found}
 
 
 def _relabel(

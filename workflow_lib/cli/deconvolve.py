@@ -47,7 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--samples", required=True, metavar="TABLE", help="counts or levels, or CelFiE's joined layout")
     add("--reference", metavar="TABLE", help="the atlas, or a public one's name; none for the joined layout")
     add("--out", required=True, metavar="DIR", type=Path)
-    add("--cell-types", metavar="TABLE", help="sample and cell_type, where the reference's columns are replicates")
+    add("--cell-types", metavar="TABLE", help="sample, cell_type and donor (optional), where columns are replicates")
     add("--manifest", metavar="TABLE", help="probes' positions, to join arrays with sequencing")
     add("--method", action="extend", nargs="+", metavar="M", help="one or more; adaptive by default")
     add(
@@ -101,10 +101,12 @@ def run(args: argparse.Namespace) -> None:
 
     settings = {"methods": methods, "unknowns": args.unknowns, "seed": args.seed, "cell_groups": cell_groups(args)}
     settings |= {"celfie": given["celfie"], "emeth": given["emeth"]}
+    cell_types, donors = read_cell_types(args.cell_types) if args.cell_types else (None, None)
     results = deconvolve(
         args.samples,
         args.reference,
-        cell_types=read_cell_types(args.cell_types) if args.cell_types else None,
+        cell_types=cell_types,
+        donors=donors,
         purity=args.purity or (args.sheet if sheet is not None and "purity" in sheet and "emeth" in methods else None),
         manifest=args.manifest,
         **settings,

@@ -21,7 +21,7 @@ PROJECT_ATLAS, PROJECT_OUT = "results/atlas.tsv", Path("results/validation")
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--reference", metavar="TABLE", help="the atlas, or a public one's name; by default, this project's")
-    add("--cell-types", metavar="TABLE", help="sample and cell_type, where the reference's columns are replicates")
+    add("--cell-types", metavar="TABLE", help="sample, cell_type and donor (optional), where columns are replicates")
     add("--build", help="of a public atlas that comes on several")
     add("--out", metavar="DIR", type=Path, help=f"for the tables; {PROJECT_OUT} in a project")
     add("--background", metavar="A,B", default="", help="the types or groups that make up most of a sample")
@@ -83,4 +83,4 @@ def _read(reference: str, build: str | None, cell_types: str | None) -> "Atlas":
         path = fetch(reference)
     if is_uxm_atlas(path) and not cell_types:
         return shares_as_levels(read_uxm_atlas(path))
-    return read_atlas(path, read_cell_types(cell_types) if cell_types else None)
+    return read_atlas(path, *read_cell_types(cell_types)) if cell_types else read_atlas(path)

@@ -1,13 +1,15 @@
 """Small tables with a row per sample: sheets, purities and cell-type labels."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath
+from workflow_lib.io.numbers import MISSING
 from workflow_lib.io.spreadsheet import as_numbers, read_table
 from workflow_lib.tables import Floats
 
@@ -26,7 +28,7 @@ def read_per_sample(path: StrPath, *columns: str) -> pd.DataFrame:
     table = read_sheet(path)
     if table.shape[1] == 2 and "sample" not in table:
         table = table.rename(columns={table.columns[int(table.columns[0] in columns)]: "sample"})
-    if table.shape[1] == 2 and len(columns) == 1:
+    if table.shape[1] == 2 and len(columns) == 1 and "donor" not in table:
         table = table.rename(columns=lambda header: header if header == "sample" else columns[0])
     for column in ("sample", *columns):
         if column not in table:
@@ -38,9 +40,15 @@ def read_per_sample(path: StrPath, *columns: str) -> pd.DataFrame:
     return table
 
 
-def read_cell_types(path: StrPath) -> dict[str, str]:
-    table = read_per_sample(path, "cell_type")
-    return dict(zip(table["sample"], table["cell_type"], strict=True))
+def read_cell_types(path: StrPath) -> tuple[dict[str, str], dict[str, str]]:
+    """Each replicate's cell type, and its donor where the table has that column."""
+    table = read_per_sample(path, "cell_type").set_index("sample")
+    return dict(table["cell_type"]), donor_names(table.get("donor", {}))
+
+
+def donor_names(cells: Mapping[Any, Any] | pd.Series) -> dict[str, str]:
+    """A missing donor becomes empty, so that all who are `NA` are not taken for one person."""
+    return {str(name): "" if str(donor) in MISSING else str(donor) for name, donor in cells.items()}
 
 
 def purities(path: StrPath, sheet: pd.DataFrame, names: Sequence[str]) -> Floats:
