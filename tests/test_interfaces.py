@@ -78,11 +78,12 @@ def test_frames_arrays_and_files_agree(mixture):
 
 
 @pytest.mark.parametrize("method", TABLE_METHODS)
-def test_groups_have_their_own_intervals(mixture, method):
+def test_groups_have_their_own_sums_and_intervals(mixture, method):
     results = deconvolve(*mixture, methods=method, unknowns=0, cell_groups={"a+b": ["a", "b"]})
     (group,), rest = results.grouped.itertuples(), results.proportions.iloc[2]
     assert group.proportion == pytest.approx(1 - rest.proportion, abs=1e-3)
-    assert (group.lower, group.upper) == pytest.approx((1 - rest.upper, 1 - rest.lower), abs=2e-3)
+    assert (group.lower, group.upper) == pytest.approx((1 - rest.upper, 1 - rest.lower), abs=2e-3, nan_ok=True)
+    assert np.isnan([group.lower, group.upper]).all() == (method != "adaptive")
 
 
 def test_absent_rows_count_against_the_verdict_as_empty_ones_do(mixture):

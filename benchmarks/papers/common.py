@@ -37,7 +37,3 @@ def correlation(first: Floats, second: Floats) -> float:
 
 def rmse(first: Floats, second: Floats) -> float:
     return np.sqrt(np.mean((first - second) ** 2))
-
-
-def coverage(result, truth: Floats) -> float:
-    return np.mean((result.lower <= truth) & (truth <= result.upper))

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from benchmarks.harness import DATA
-from benchmarks.papers.common import Rows, correlation, coverage, rmse
+from benchmarks.papers.common import Rows, correlation, rmse
 from workflow_lib.atlas.marker_tables import read_marker_table
 from workflow_lib.estimators.emeth import fit_emeth
 from workflow_lib.estimators.regression import fit_regression
@@ -73,7 +73,6 @@ def emeth_example(_: np.random.Generator, __: int) -> Rows:
         yield "RMSE", name, "R", rmse(tables[f"r_{name}"], truth)
         yield "mean difference from R", name, "ours", np.abs(result.proportions - tables[f"r_{name}"]).mean()
         yield "r of tumour levels", name, "ours", correlation(result.tumour_levels, tables["true_tumour_levels"])
-        yield "coverage", name, "ours", coverage(result, truth)
 
 
 EXPERIMENTS = (table_1, donor_mixtures, emeth_example)

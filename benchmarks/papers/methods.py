@@ -1,18 +1,14 @@
 """All the published methods together."""
 
-from itertools import product
-
 import numpy as np
 
 from benchmarks.harness import DATA
-from benchmarks.papers.common import Rows, coverage, fit, sequence
+from benchmarks.papers.common import Rows, fit
 from workflow_lib.atlas.marker_tables import read_marker_table
 from workflow_lib.atlas.matching import match_markers
 from workflow_lib.atlas.stored import read_atlas
 from workflow_lib.estimators import regression
 from workflow_lib.estimators.emeth import fit_emeth
-
-METHODS = ("celfie", "emeth", *regression.METHODS)
 
 
 def blood_arrays(_: np.random.Generator, __: int) -> Rows:
@@ -35,16 +31,4 @@ def blood_arrays(_: np.random.Generator, __: int) -> Rows:
         yield "distance from the median", "largest", method, np.abs(result.proportions - middle).max()
 
 
-def intervals(rng: np.random.Generator, replicates: int) -> Rows:
-    """How often 95% intervals hold the truth: 8 types, 1,000 markers, depth 30, a true reference."""
-    for (setting, excess), _ in product({"binomial": 0.0, "overdispersed": 0.1}.items(), range(replicates)):
-        reference, truth = rng.random((8, 1000)), rng.dirichlet(np.ones(8), 20)
-        levels = truth @ reference
-        if excess:
-            levels = rng.beta(levels / excess, (1 - levels) / excess)
-        samples = sequence(rng, levels, 30)
-        for method in METHODS:
-            yield "coverage", setting, method, coverage(fit(method, samples, reference), truth)
-
-
-EXPERIMENTS = (blood_arrays, intervals)
+EXPERIMENTS = (blood_arrays,)

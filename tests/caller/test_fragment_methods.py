@@ -59,11 +59,9 @@ def test_uxm_is_weighted_nnls(seed):
     hits = rng.binomial(total, rng.random(30))
     shares[1, 4] = np.nan
     sample = Fragments.tally(np.tile(np.arange(30), 2), 4, np.repeat([0, 2], 30), np.r_[hits, total - hits])
-    atlas, weights = UxmAtlas(MARKERS.assign(direction="U"), TYPES, shares, 4), rng.integers(0, 3, (2, 30))
-    for times, found in zip(weights, fit_uxm(sample, atlas, weights=weights).proportions, strict=True):
-        used = np.repeat(np.arange(30), times * (np.arange(30) != 4))
-        expected = nnls((shares * total).T[used], hits[used])[0]
-        assert found == pytest.approx(expected / expected.sum(), abs=1e-6)
+    atlas, used = UxmAtlas(MARKERS.assign(direction="U"), TYPES, shares, 4), np.arange(30) != 4
+    expected = nnls((shares * total).T[used], hits[used])[0]
+    assert fit_uxm(sample, atlas).proportions == pytest.approx(expected / expected.sum(), abs=1e-6)
 
 
 @pytest.mark.parametrize("fit", [fit_uxm, fit_fragments])
@@ -102,15 +100,6 @@ def test_an_absent_type_is_not_invented_where_markers_differ_in_correlation():
     sample = simulate([0, 0.8, 0.2], 50_000, 5, whole=np.arange(30) % 3 == 0)
     # Liver's standard error is 0.003 here. One set of patterns for all markers would find 0.05.
     assert fit_fragments(sample, ATLAS).proportions == pytest.approx([0, 0.8, 0.2], abs=0.01)
-
-
-def test_weights_repeat_markers():
-    sample, times = simulate([0.1, 0.7, 0.2], 3000), np.arange(30) % 4
-    patterns = np.full((30, 6), 1 / 6)
-    repeated = Fragments.tally(sample.marker, sample.called, sample.methylated, sample.count * times[sample.marker])
-    found = fit_fragments(sample, ATLAS, patterns=patterns, weights=[times, 0 * times]).proportions
-    assert found[0] == pytest.approx(fit_fragments(repeated, ATLAS, patterns=patterns).proportions, abs=1e-4)
-    assert np.isnan(found[1]).all()
 
 
 def test_gaps_in_an_atlas_of_counts():

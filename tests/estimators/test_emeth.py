@@ -115,7 +115,7 @@ def test_one_sample_with_gaps_and_no_purity():
 def test_given_tumour_levels_serve_a_pure_and_an_impure_sample():
     levels, reference, purity, tumour, truth, _ = tumours()
     fit = fit_emeth([levels[0], tumour], reference, purity=[purity[0], 1], tumour_levels=tumour)
-    np.testing.assert_allclose([fit.proportions, fit.upper], [[truth[0], np.zeros(3)]] * 2, atol=0.03)
+    np.testing.assert_allclose(fit.proportions, [truth[0], np.zeros(3)], atol=0.03)
 
 
 @pytest.mark.parametrize("errors", ["normal", "laplace"])

@@ -33,8 +33,8 @@ def test_intervals_hold_the_truth_although_windows_overlap(demo):
     both = table(demo / "results/proportions.tsv").merge(table(demo / "truth.tsv"), on=["sample", "cell_type"])
     inside = (both["lower"] - 1e-3 <= both["proportion_y"]) & (both["proportion_y"] <= both["upper"] + 1e-3)
     coverage = inside.groupby(both["method"]).mean()
-    # Resampled intervals leave out the references' own noise, so they cover less.
-    assert coverage["adaptive"] >= 0.85 and coverage["celfie"] >= 0.75
+    assert coverage["adaptive"] >= 0.85
+    assert both.loc[both["method"] == "celfie", ["lower", "upper"]].isna().all(axis=None)
 
 
 def test_a_reference_on_another_build_loses_nothing(demo):

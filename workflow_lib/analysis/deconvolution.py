@@ -3,18 +3,18 @@
 import logging
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from workflow_lib.analysis.groups import group_members
-from workflow_lib.analysis.methods import METHODS, Estimate, Settings, type_names
+from workflow_lib.analysis.methods import JOINT_METHODS, METHODS, Estimate, IntervalPlan, Settings, type_names
 from workflow_lib.analysis.results import Results
 from workflow_lib.analysis.verdict import judge
 from workflow_lib.atlas.redundancy import redundancy
 from workflow_lib.errors import InputError, suggest
-from workflow_lib.estimators.resampling import IntervalPlan
 from workflow_lib.io.spreadsheet import listing
 from workflow_lib.tables import Atlas, Floats, MarkerTable
 
@@ -33,7 +33,14 @@ def deconvolve(samples: MarkerTable, atlas: Atlas, methods: Sequence[str], setti
     return collect(samples, atlas, {method: estimate(method, samples, atlas, settings) for method in methods}, settings)
 
 
-def estimate(method: str, samples: MarkerTable, atlas: Atlas, settings: Settings) -> Estimate:
+def estimate(
+    method: str,
+    samples: MarkerTable,
+    atlas: Atlas,
+    settings: Settings,
+    notes: Mapping[str, Mapping[str, Any]] | None = None,
+) -> Estimate:
+    """`notes` are the samples' library metrics, as for `collect`: a sample can fail on those alone."""
     if not 2 <= len(atlas.cell_types) <= MAX_CELL_TYPES:
         raise InputError(
             f"The atlas has {len(atlas.cell_types)} cell type(s), but needs from 2 to {MAX_CELL_TYPES}. "
@@ -47,6 +54,9 @@ def estimate(method: str, samples: MarkerTable, atlas: Atlas, settings: Settings
             f"Sample {listing(np.array(samples.names)[~covered])} has no value at any of the atlas's markers. "
             "Check that both are on the same build, or leave the sample out."
         )
+    if method in JOINT_METHODS and len(samples.names) > 1:
+        qc = judge(samples, atlas, notes or {})
+        settings = replace(settings, failed=list(qc["sample"][qc["verdict"] == "fail"]))
     plan = IntervalPlan(group_members(atlas, settings.cell_groups), redundancy(samples.markers))
     return METHODS[method](samples, atlas, plan, settings)
 

@@ -11,7 +11,6 @@ from workflow_lib.atlas.uxm_atlas import UxmAtlas
 from workflow_lib.calls.fragments import Fragments
 from workflow_lib.errors import InputError
 from workflow_lib.estimators.fragment import fit_fragments, learn_patterns
-from workflow_lib.estimators.resampling import RESAMPLES, IntervalPlan
 from workflow_lib.estimators.uxm import build_uxm_atlas, count_classes, fit_uxm
 from workflow_lib.tables import REGION, Atlas, Floats, MarkerTable
 
@@ -26,24 +25,17 @@ class FragmentData:
     uxm_atlas: UxmAtlas | None = None
 
 
-def fit_cohort(
-    method: str, names: Sequence[str], atlas: Atlas, data: FragmentData, plan: IntervalPlan, seed: int
-) -> Floats:
-    """Proportions, lower and upper limits, shape (3, n_samples, n_types + n_groups)."""
+def fit_cohort(method: str, names: Sequence[str], atlas: Atlas, data: FragmentData) -> Floats:
+    """Proportions, shape (n_samples, n_types)."""
     fit, cell_types = _fitter(method, atlas, data)
-    sums = plan.with_groups(np.eye(len(cell_types))).T[:, [atlas.cell_types.index(name) for name in cell_types]]
-    n_markers = len(atlas.replicates.markers)
-    # Each weight has a mean of 1, and varies as much as drawing all the markers that share its reads together would.
-    draws = np.random.default_rng(seed).gamma(1 / plan.redundancy, plan.redundancy, (RESAMPLES, n_markers))
-    values = np.empty((3, len(names), len(sums)))
+    proportions = np.zeros((len(names), len(atlas.cell_types)))
+    columns = [atlas.cell_types.index(name) for name in cell_types]
     for row, (name, sample) in enumerate(zip(names, data.samples, strict=True)):
         try:
-            estimate, *resamples = fit(sample, weights=np.vstack([np.ones(n_markers), draws])).proportions @ sums.T
+            proportions[row, columns] = fit(sample).proportions
         except InputError as error:
             raise InputError(f"Sample '{name}': {error}") from None
-        lower, upper = np.nanquantile(resamples, [0.025, 0.975], axis=0)
-        values[:, row] = estimate, np.minimum(lower, estimate), np.maximum(upper, estimate)
-    return values
+    return proportions
 
 
 def _fitter(method: str, atlas: Atlas, data: FragmentData) -> tuple[Callable[..., Any], Sequence[str]]:

@@ -4,16 +4,16 @@ Estimators are imported when they are asked for, since some take longer to impor
 """
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from workflow_lib.errors import InputError
-from workflow_lib.estimators.resampling import IntervalPlan
 from workflow_lib.tables import Atlas, Floats, MarkerTable
 
 if TYPE_CHECKING:
@@ -34,11 +34,20 @@ class Settings:
     celfie: Mapping[str, Any] = field(default_factory=dict)  # keywords of fit_celfie
     emeth: Mapping[str, Any] = field(default_factory=dict)  # keywords of fit_emeth, `purity` among them
     fragments: "FragmentData | None" = None
+    failed: Collection[str] = ()  # samples that must not shape what a method learns from the cohort
+
+
+@dataclass(frozen=True, eq=False)
+class IntervalPlan:
+    """What a method needs for groups' sums and for intervals, beyond the tables."""
+
+    groups: Floats  # (n_groups, n_types), 0 or 1
+    redundancy: Floats  # (n_markers,): how many markers share each one's reads, itself included
 
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    values: Floats  # (3, n_samples, n_types + unknowns): the proportions, and their lower and upper limits
+    values: Floats  # (3, n_samples, n_types + unknowns): the proportions, and their 95% limits or NaN
     grouped: Floats  # (3, n_samples, n_groups)
     detection_limits: Floats | None = None  # (n_samples, n_types)
     details: dict[str, pd.DataFrame] = field(default_factory=dict)
@@ -53,14 +62,17 @@ def _by_marker(table: MarkerTable, names: Sequence[str], values: Floats) -> pd.D
     return pd.concat([table.markers, pd.DataFrame(values.T, columns=list(names))], axis=1)
 
 
-def _split(values: Floats, plan: IntervalPlan, details: dict[str, pd.DataFrame]) -> Estimate:
-    """`values` has the groups after the types."""
-    n_types = values.shape[2] - (0 if plan.groups is None else len(plan.groups))
-    return Estimate(values[..., :n_types], values[..., n_types:], details=details)
+def _without_limits(proportions: Floats, plan: IntervalPlan, details: dict[str, pd.DataFrame]) -> Estimate:
+    """A method that does not model how donors differ from the atlas cannot say how far off it may be."""
+    sums = proportions[:, : plan.groups.shape[1]] @ plan.groups.T
+    values, grouped = (np.stack([shares, shares * np.nan, shares * np.nan]) for shares in (proportions, sums))
+    return Estimate(values, grouped, details=details)
 
 
-def _resampled(fit: Any, plan: IntervalPlan, details: dict[str, pd.DataFrame]) -> Estimate:
-    return _split(np.stack([plan.with_groups(fit.proportions), fit.lower, fit.upper]), plan, details)
+def _trusted(samples: MarkerTable, settings: Settings) -> NDArray[np.bool_]:
+    """Where every sample failed, there is none to protect."""
+    passed = ~np.isin(samples.names, list(settings.failed))
+    return passed if passed.any() else ~passed
 
 
 def _adaptive(samples: MarkerTable, atlas: Atlas, plan: IntervalPlan, settings: Settings) -> Estimate:
@@ -83,18 +95,17 @@ def _celfie(samples: MarkerTable, atlas: Atlas, plan: IntervalPlan, settings: Se
     depth = ARRAY_DEPTH * np.isfinite(samples.levels) if samples.depth is None else samples.depth
     meth = np.nan_to_num(samples.levels).clip(0, 1) * depth
     reference = atlas.pooled.levels, atlas.pooled.depth
-    fit = fit_celfie(meth, depth, *reference, unknowns=unknowns, seed=settings.seed, plan=plan, **settings.celfie)
+    fit = fit_celfie(meth, depth, *reference, unknowns=unknowns, seed=settings.seed, **settings.celfie)
     summary = {"unknowns": unknowns, **_progress(fit)}
     levels = _by_marker(samples, type_names(atlas, len(fit.levels)), fit.levels)
-    return _resampled(fit, plan, {"fit": pd.DataFrame([summary]), "levels": levels})
+    return _without_limits(fit.proportions, plan, {"fit": pd.DataFrame([summary]), "levels": levels})
 
 
 def _emeth(samples: MarkerTable, atlas: Atlas, plan: IntervalPlan, settings: Settings) -> Estimate:
     from workflow_lib.estimators.emeth import fit_emeth
 
-    fit = fit_emeth(
-        samples.levels, atlas.pooled.levels, depth=samples.depth, seed=settings.seed, plan=plan, **settings.emeth
-    )
+    options = {"depth": samples.depth, "seed": settings.seed, "trusted": _trusted(samples, settings), **settings.emeth}
+    fit = fit_emeth(samples.levels, atlas.pooled.levels, **options)
     variances = dict(zip(("consistent_variance", "aberrant_variance"), fit.variances, strict=True))
     details = {
         "fit": pd.DataFrame([{"penalty": fit.penalty, **variances, **_progress(fit)}]),
@@ -102,7 +113,7 @@ def _emeth(samples: MarkerTable, atlas: Atlas, plan: IntervalPlan, settings: Set
     }
     if fit.tumour_levels is not None:
         details["tumour_levels"] = _by_marker(samples, ["tumour"], fit.tumour_levels[None])
-    return _resampled(fit, plan, details)
+    return _without_limits(fit.proportions, plan, details)
 
 
 def _progress(fit: Any) -> dict[str, Any]:
@@ -112,8 +123,9 @@ def _progress(fit: Any) -> dict[str, Any]:
 def _regression(method: str, samples: MarkerTable, atlas: Atlas, plan: IntervalPlan, settings: Settings) -> Estimate:
     from workflow_lib.estimators.regression import fit_regression
 
-    fit = fit_regression(method, samples.levels, samples.depth, atlas.pooled.levels, seed=settings.seed, plan=plan)
-    return _resampled(fit, plan, {})
+    arrays = samples.levels, samples.depth, atlas.pooled.levels
+    fit = fit_regression(method, *arrays, seed=settings.seed, trusted=_trusted(samples, settings))
+    return _without_limits(fit.proportions, plan, {})
 
 
 def _on_fragments(method: str, samples: MarkerTable, atlas: Atlas, plan: IntervalPlan, settings: Settings) -> Estimate:
@@ -121,9 +133,10 @@ def _on_fragments(method: str, samples: MarkerTable, atlas: Atlas, plan: Interva
 
     if settings.fragments is None:
         raise InputError(f"'{method}' needs reads, alignments or .pat files, not tables. Run it in the workflow.")
-    return _split(fit_cohort(method, samples.names, atlas, settings.fragments, plan, settings.seed), plan, {})
+    return _without_limits(fit_cohort(method, samples.names, atlas, settings.fragments), plan, {})
 
 
+JOINT_METHODS = ("celfie", "emeth", "svr")  # these learn from the cohort
 FRAGMENT_METHODS = ("uxm", "fragment")
 METHODS: dict[str, Callable[[MarkerTable, Atlas, IntervalPlan, Settings], Estimate]] = {
     "adaptive": _adaptive,

@@ -8,8 +8,7 @@ from numpy.typing import ArrayLike
 from workflow_lib.errors import InputError
 from workflow_lib.estimators import celfie_em as em
 from workflow_lib.estimators import inputs
-from workflow_lib.estimators.resampling import PLAIN, IntervalPlan, as_proportions, binomial_intervals
-from workflow_lib.estimators.simplex import Floats, one_thread
+from workflow_lib.estimators.simplex import Floats, as_proportions, one_thread
 
 LEVEL_MARGIN = 1e-3  # fixed levels keep this far from 0 and 1, where one miscalled read would be impossible
 SINGLE_PRECISION_TOLERANCE = 1e-5  # a smaller tolerance needs double precision
@@ -18,8 +17,6 @@ SINGLE_PRECISION_TOLERANCE = 1e-5  # a smaller tolerance needs double precision
 @dataclass(frozen=True, eq=False)
 class CelfieFit:
     proportions: Floats  # (n_samples, n_types + unknowns); rows sum to 1
-    lower: Floats  # 95% limits, then those of the plan's groups
-    upper: Floats
     levels: Floats  # (n_types + unknowns, n_markers)
     log_likelihood: float
     n_iter: int
@@ -39,7 +36,6 @@ def fit_celfie(
     tolerance: float = 1e-4,
     seed: int = 0,
     start: ArrayLike | None = None,
-    plan: IntervalPlan = PLAIN,
 ) -> CelfieFit:
     """Run the EM from `restarts` random proportions, or once from `start`, and keep the most likely result.
 
@@ -75,10 +71,9 @@ def fit_celfie(
     ranked = ((em.log_likelihood(model, *run[:2]), *run) for run in runs)
     likelihood, alpha, (beta, _), n_iter, converged = max(ranked, key=lambda run: run[0])
 
-    lower, upper = binomial_intervals(alpha, beta, meth, meth + unmeth, plan, seed)
     if ref_depth is None:
         beta[: len(fixed)] = reference
-    return CelfieFit(alpha, lower, upper, beta, likelihood, n_iter, converged)
+    return CelfieFit(alpha, beta, likelihood, n_iter, converged)
 
 
 def _given_start(start: ArrayLike, shape: tuple[int, int]) -> Floats:

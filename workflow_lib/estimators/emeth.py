@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from workflow_lib.errors import InputError, suggest
 from workflow_lib.estimators import emeth_em as em
 from workflow_lib.estimators import inputs
-from workflow_lib.estimators.resampling import PLAIN, IntervalPlan, resampled_intervals, smoothed_curvature
 from workflow_lib.estimators.simplex import Floats, one_thread
 
 logger = logging.getLogger(__name__)
@@ -31,8 +30,6 @@ ARRAY_VARIANCE_FLOOR = 0.001
 @dataclass(frozen=True, eq=False)
 class EmethFit:
     proportions: Floats  # (n_samples, n_types); rows sum to 1 - purity
-    lower: Floats  # 95% limits, then those of the plan's groups
-    upper: Floats
     tumour_levels: Floats | None  # (n_markers,); None without purity, NaN where nothing informs it
     aberrant: Floats  # (n_samples, n_markers), the chance of being aberrant; NaN where missing
     variances: tuple[float, float]  # of consistent and of aberrant markers, at the typical weight
@@ -57,12 +54,13 @@ def fit_emeth(
     max_iterations: int = 200,
     tolerance: float = TOLERANCE,
     seed: int = 0,
-    plan: IntervalPlan = PLAIN,
+    trusted: ArrayLike = True,
 ) -> EmethFit:
     """Fit `levels`, shape (n_samples, n_markers), to `ref_levels`, shape (n_types, n_markers). NaN means missing.
 
     `purity` is each sample's tumour fraction; the tumour's levels are learned unless given. `penalty` is the R
     package's `nu`, or candidates to cross-validate. `weights` multiply the variance; `depth` divides it.
+    All that samples share is learned from those that are `trusted`, shape (n_samples,).
     """
     if errors not in POWERS:
         raise InputError(f"EMeth has no errors '{errors}'. {suggest(errors, POWERS)}")
@@ -74,7 +72,8 @@ def fit_emeth(
 
     z = inputs.as_levels(levels, "The sample table")
     nu, usable = inputs.fill_reference(inputs.as_reference(ref_levels, z.shape[1]))
-    eta = _purity(purity, len(z), tumour_levels is not None)
+    joint = np.broadcast_to(np.asarray(trusted, bool), len(z))
+    eta = _purity(purity, joint, tumour_levels is not None)
     nu0 = np.zeros(z.shape[1])
     if tumour_levels is not None:
         nu0 = inputs.as_levels(tumour_levels, "tumour_levels", (1, z.shape[1]))[0]
@@ -82,32 +81,39 @@ def fit_emeth(
     precision = _precision(z, weights, reads) * (usable & np.isfinite(nu0))
     inputs.require_markers(precision > 0)
     learn_tumour = tumour_levels is None and bool(eta.any())
-    model = em.Model(np.nan_to_num(z), _root(precision), nu, eta, learn_tumour, POWERS[errors])
+    binomial = isinstance(weights, str) and weights == "binomial"
 
-    start = starting_values(model, np.nan_to_num(nu0))
-    if isinstance(weights, str) and weights == "binomial":
-        model = replace(model, root_precision=_root(precision / _binomial_variance(model, start)))
-    model = replace(model, floor=_variance_floor(model, start, reads))
-    start = replace(start, consistent=max(start.consistent, model.floor), aberrant=max(start.aberrant, 3 * model.floor))
-    del precision, reads
-    pilot = em.iterate(model, start, TRIAL_ITERATIONS, TOLERANCE)[0]
+    def problem(rows: NDArray[np.bool_], nu0: Floats, learn: bool) -> tuple[em.Model, em.Parameters]:
+        """The model of some samples, and a pilot fit without a penalty."""
+        model = em.Model(np.nan_to_num(z[rows]), _root(precision[rows]), nu, eta[rows], learn, POWERS[errors])
+        start = starting_values(model, nu0)
+        if binomial:
+            model = replace(model, root_precision=_root(precision[rows] / _binomial_variance(model, start)))
+        floor = _variance_floor(model, start, None if reads is None else reads[rows])
+        model = replace(model, floor=floor)
+        start = replace(start, consistent=max(start.consistent, floor), aberrant=max(start.aberrant, 3 * floor))
+        return model, em.iterate(model, start, TRIAL_ITERATIONS, TOLERANCE)[0]
+
+    model, pilot = problem(joint, np.nan_to_num(nu0), learn_tumour)
     candidates = np.unique(np.multiply(PENALTIES, _n_markers(model)) if penalty is None else penalty)
     chosen = float(candidates[0] if len(candidates) == 1 else _cross_validate(model, pilot, candidates, folds, seed))
     model = _penalised(model, pilot, chosen)
     fit, n_iter, converged = em.iterate(model, pilot, max_iterations, tolerance)
 
+    rho, gamma = np.empty((len(z), len(nu))), np.empty(z.shape)
+    rho[joint], gamma[joint] = fit.rho, _aberrant(model, fit)
+    for alone in (np.arange(len(z)) == row for row in np.flatnonzero(~joint)):
+        own, pilot = problem(alone, fit.nu0, False)
+        own_fit = em.iterate(_penalised(own, pilot, chosen), pilot, max_iterations, tolerance)[0]
+        rho[alone], gamma[alone] = own_fit.rho, _aberrant(own, own_fit)
+
     if np.median(fit.pi) > 0.5:
         logger.warning("EMeth finds most markers aberrant. The reference may not suit these samples.")
-    lower, upper = _intervals(model, fit, plan, seed)
-    seen = model.root_precision > 0
-    gamma = np.where(seen, em.aberrant_chance(model, fit, em.scaled_errors(model, fit)), np.nan)
     if learn_tumour:
-        nu0 = np.where(seen[eta > 0].any(axis=0), fit.nu0, np.nan)
+        nu0 = np.where(model.root_precision[model.eta > 0].any(axis=0), fit.nu0, np.nan)
     consistent, aberrant = (float(s if model.power == 2 else 2 * s**2) for s in (fit.consistent, fit.aberrant))
     return EmethFit(
-        proportions=fit.rho,
-        lower=np.minimum(lower, plan.with_groups(fit.rho)),
-        upper=np.maximum(upper, plan.with_groups(fit.rho)),
+        proportions=rho,
         tumour_levels=nu0 if learn_tumour or tumour_levels is not None else None,
         aberrant=gamma,
         variances=(consistent, aberrant),
@@ -140,22 +146,27 @@ def starting_values(model: em.Model, nu0: Floats) -> em.Parameters:
     return replace(start, consistent=consistent, aberrant=3**model.power * consistent)
 
 
-def _purity(purity: ArrayLike | None, n_samples: int, tumour_given: bool) -> Floats:
+def _aberrant(model: em.Model, fit: em.Parameters) -> Floats:
+    return np.where(model.root_precision > 0, em.aberrant_chance(model, fit, em.scaled_errors(model, fit)), np.nan)
+
+
+def _purity(purity: ArrayLike | None, trusted: NDArray[np.bool_], tumour_given: bool) -> Floats:
     if purity is None:
         if tumour_given:
             raise InputError("Tumour levels need each sample's purity. Give it, or add the tumour to the reference.")
-        return np.zeros(n_samples)
-    eta = inputs.as_matrix(purity, "purity", (1, n_samples))[0]
+        return np.zeros(len(trusted))
+    eta = inputs.as_matrix(purity, "purity", (1, len(trusted)))[0]
     wrong = np.flatnonzero(~((eta >= 0) & (eta <= 1)))
     if len(wrong):
         raise InputError(f"Sample {wrong[0] + 1} has a purity of {eta[wrong[0]]:g}. Give a fraction from 0 to 1.")
-    n_tumours = np.count_nonzero(eta)
-    spread = max(MIN_PURITY_SPREAD, MIN_RELATIVE_PURITY_SPREAD * eta.mean())
-    if n_tumours and not tumour_given and (n_tumours < MIN_TUMOUR_SAMPLES or eta.std() < spread):
+    n_tumours, spread = np.count_nonzero(eta[trusted]), eta[trusted].std()
+    needed = max(MIN_PURITY_SPREAD, MIN_RELATIVE_PURITY_SPREAD * eta[trusted].mean())
+    if eta.any() and not tumour_given and (n_tumours < MIN_TUMOUR_SAMPLES or spread < needed):
         raise InputError(
             f"EMeth cannot learn the tumour's levels from {n_tumours} sample(s) with a purity above 0, and a standard "
-            f"deviation of purity of {eta.std():.3f}. It needs at least {MIN_TUMOUR_SAMPLES} and {spread:.3f}. "
-            "Add samples of other purities, or supply the tumour's levels."
+            f"deviation of purity of {spread:.3f}. It needs at least {MIN_TUMOUR_SAMPLES} and {needed:.3f}. "
+            + ("" if trusted.all() else f"{np.sum(~trusted)} sample(s) whose verdict is fail do not count. ")
+            + "Add samples of other purities, or supply the tumour's levels."
         )
     return eta
 
@@ -238,23 +249,4 @@ def _subset(
     return (
         replace(model, z=z, root_precision=root_precision, nu=model.nu[:, markers], eta=model.eta[samples]),
         replace(start, rho=start.rho[samples], nu0=start.nu0[markers], pi=start.pi[samples]),
-    )
-
-
-def _intervals(model: em.Model, fit: em.Parameters, plan: IntervalPlan, seed: int) -> tuple[Floats, Floats]:
-    def pull(errors: Floats) -> Floats:
-        gamma = em.aberrant_chance(model, fit, errors)
-        return (errors if model.power == 2 else np.sign(errors)) * (gamma / fit.aberrant + (1 - gamma) / fit.consistent)
-
-    errors = em.scaled_errors(model, fit)
-    curvature = smoothed_curvature(pull, errors, fit.consistent ** (1 / model.power) / 2) * model.root_precision**2
-    return resampled_intervals(
-        fit.rho,
-        model.nu,
-        pull(errors) * model.root_precision,
-        curvature,
-        total=1 - model.eta,
-        prior_precision=2 * model.penalty,
-        plan=plan,
-        seed=seed,
     )

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from scipy.special import gammaln
 
 from workflow_lib.atlas.uxm_atlas import UxmAtlas
@@ -31,8 +31,8 @@ _FLOOR = 1e-12  # keeps a fragment that no type explains from deciding the fit
 
 @dataclass(frozen=True, eq=False)
 class FragmentFit:
-    proportions: Floats  # (n_types,), or a row for each row of `weights`; sums to 1
-    log_likelihood: float  # of the fit without weights
+    proportions: Floats  # (n_types,); sums to 1
+    log_likelihood: float
     n_iter: int  # rounds of learning patterns
     converged: bool
 
@@ -42,7 +42,6 @@ def fit_fragments(
     atlas: Atlas | UxmAtlas,
     *,
     patterns: Floats | None = None,
-    weights: ArrayLike | None = None,
     tol: float = 1e-4,
     max_iter: int = 50,
 ) -> FragmentFit:
@@ -50,13 +49,12 @@ def fit_fragments(
 
     `patterns` comes from `learn_patterns`. Without it they are learned from the sample, in turn with the proportions,
     until no proportion moves by `tol`. A UXM atlas needs none, as it states how often fragments are unmethylated.
-    `weights` says how many times each marker counts: (n_markers,), or (n_fits, n_markers) to resample markers.
     """
     n_iter, converged = 0, True
     if isinstance(atlas, UxmAtlas):
         shares = np.nan_to_num(atlas.shares.T).clip(MIN_SHARE, 1 - MIN_SHARE)
         hits, total = count_classes(sample, atlas)
-        marker, count = np.tile(np.arange(len(total)), 2), np.concatenate([hits, total - hits])
+        count = np.concatenate([hits, total - hits])
         chances = np.concatenate([shares, 1 - shares])
         proportions = _maximise(chances, count)
     else:
@@ -74,12 +72,7 @@ def fit_fragments(
             previous, proportions = proportions, _maximise(chances, count, proportions)
             n_iter, converged = n_iter + 1, bool(np.abs(proportions - previous).max() < tol)
 
-    log_likelihood = float(count @ np.log(chances @ proportions))
-    if weights is not None:
-        times = np.asarray(weights, float)
-        fits = [_maximise(chances, count * row[marker], proportions) for row in np.atleast_2d(times)]
-        proportions = np.reshape(fits, (*times.shape[:-1], -1))
-    return FragmentFit(proportions, log_likelihood, n_iter, converged)
+    return FragmentFit(proportions, float(count @ np.log(chances @ proportions)), n_iter, converged)
 
 
 def learn_patterns(references: Sequence[Fragments], labels: Sequence[str], atlas: Atlas) -> Floats:
@@ -154,8 +147,6 @@ def _at_known_markers(fragments: Fragments, levels: Floats) -> Fragments:
 def _maximise(chances: Floats, count: Floats, start: Floats | None = None) -> Floats:
     """The mixture of the columns of `chances` that makes the counted rows most likely."""
     shares = np.full(chances.shape[1], 1 / chances.shape[1]) if start is None else start
-    if not count.any():
-        return shares * np.nan
 
     def log_likelihood(shares: Floats) -> float:
         return float(count @ np.log(chances @ shares))

@@ -11,16 +11,7 @@ from numpy.typing import ArrayLike
 
 from workflow_lib.errors import InputError, suggest
 from workflow_lib.estimators import inputs
-from workflow_lib.estimators.resampling import (
-    PLAIN,
-    Constraint,
-    IntervalPlan,
-    as_proportions,
-    binomial_intervals,
-    resampled_intervals,
-    smoothed_curvature,
-)
-from workflow_lib.estimators.simplex import Floats, one_thread, solve_quadratic
+from workflow_lib.estimators.simplex import Floats, as_proportions, one_thread, solve_quadratic
 
 METHODS = ("nnls", "ls", "projection", "rls", "svr", "qp")
 HUBER_LIMIT = 1.345  # in robust standard deviations; the default of MASS::rlm and of statsmodels
@@ -34,8 +25,6 @@ LEVEL_MARGIN = 1e-3  # a level of 0 or 1 would make one miscalled read impossibl
 @dataclass(frozen=True, eq=False)
 class RegressionFit:
     proportions: Floats  # (n_samples, n_types); rows sum to 1
-    lower: Floats  # 95% limits, then those of the plan's groups
-    upper: Floats
 
 
 @one_thread
@@ -46,11 +35,12 @@ def fit_regression(
     ref_levels: ArrayLike,
     *,
     seed: int = 0,
-    plan: IntervalPlan = PLAIN,
+    trusted: ArrayLike = True,
 ) -> RegressionFit:
     """Fit `levels`, shape (n_samples, n_markers), to `ref_levels`, shape (n_types, n_markers). NaN means missing.
 
     Only `projection` weighs markers by `depth`. For the others it says which markers are covered.
+    Only the samples that are `trusted`, shape (n_samples,), have a say in the cost of `svr`.
     """
     if method not in METHODS:
         raise InputError(f"There is no regression '{method}'. {suggest(method, METHODS)}")
@@ -66,20 +56,14 @@ def fit_regression(
     if method == "projection":
         reference, meth = np.clip(reference, LEVEL_MARGIN, 1 - LEVEL_MARGIN), np.clip(observed, 0, 1) * reads
         coefficients = np.array([_binomial(reference, *counts) for counts in zip(meth, reads, strict=True)])
-        lower, upper = binomial_intervals(coefficients, reference, meth, reads, plan, seed)
     else:
         solve: Callable[[Floats, Floats], Floats]
         if method == "svr":
-            solve = partial(_svr, cost=_svr_cost(reference, observed, seen, seed))
+            solve = partial(_svr, cost=_svr_cost(reference, observed, seen & np.reshape(trusted, (-1, 1)), seed))
         else:
             solve = {"nnls": _nnls, "ls": _least_squares, "qp": _quadratic, "rls": _huber}[method]
         coefficients = np.array([solve(*problem) for problem in _problems(reference, observed, seen)])
-        pull, curvature = _derivatives(method, observed, coefficients @ reference, seen)
-        constraint: Constraint = "non-negative" if method in ("nnls", "qp") else "none"
-        lower, upper = resampled_intervals(
-            coefficients, reference, pull, curvature, constraint=constraint, plan=plan, seed=seed
-        )
-    return RegressionFit(as_proportions(coefficients), lower, upper)
+    return RegressionFit(as_proportions(coefficients))
 
 
 def _problems(reference: Floats, observed: Floats, seen: np.ndarray) -> Iterator[tuple[Floats, Floats]]:
@@ -136,7 +120,7 @@ def _huber(design: Floats, levels: Floats) -> Floats:
     if len(levels) <= len(plain) or np.median(np.abs(levels - design @ plain)) < 1e-9:
         return plain
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*rank-deficient")  # identical types; their intervals say so
+        warnings.filterwarnings("ignore", ".*rank-deficient")  # identical types
         return RLM(levels, design, M=HuberT(HUBER_LIMIT)).fit(conv="coefs", tol=1e-6).params
 
 
@@ -165,21 +149,3 @@ def _svr_cost(reference: Floats, observed: Floats, seen: np.ndarray, seed: int) 
             residuals = levels - design @ _svr(design[train], levels[train], cost, max_iterations=1000)
             losses[index] += np.abs(residuals[~train] - np.median(residuals[train])).sum()
     return SVR_COSTS[losses.argmin()]
-
-
-def _derivatives(method: str, observed: Floats, fitted: Floats, seen: np.ndarray) -> tuple[Floats, Floats]:
-    """Of each marker's loss by its residual."""
-    residuals = np.where(seen, observed - fitted, np.nan)
-    if method not in ("rls", "svr"):
-        return np.nan_to_num(residuals), seen.astype(float)
-    if method == "svr":
-        residuals -= np.nanmedian(residuals, axis=1, keepdims=True)
-    scale = np.maximum(np.nanmedian(np.abs(residuals), axis=1, keepdims=True) / 0.6745, 1e-9)
-    tube = SVR_TUBE * np.std(observed, axis=1, keepdims=True, where=seen)
-
-    def pull(errors: Floats) -> Floats:
-        if method == "rls":
-            return np.clip(errors, -HUBER_LIMIT * scale, HUBER_LIMIT * scale)
-        return np.sign(errors) * (np.abs(errors) > tube)
-
-    return np.nan_to_num(pull(residuals)), np.nan_to_num(smoothed_curvature(pull, residuals, scale / 2))

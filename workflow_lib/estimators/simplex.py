@@ -27,6 +27,13 @@ def one_thread(function: Callable[Arguments, Result]) -> Callable[Arguments, Res
     return limited
 
 
+def as_proportions(coefficients: Floats) -> Floats:
+    """Negative values become zero and the rest sum to one. With nothing positive, no type is favoured."""
+    positive = np.maximum(coefficients, 0.0)
+    positive[~positive.any(axis=-1)] = 1.0
+    return positive / positive.sum(axis=-1, keepdims=True)
+
+
 def weighted_gram(design: Floats, weights: Floats) -> Floats:
     """`design @ diag(w) @ design.T` for each row w: (n_types, n_markers), (n, n_markers) -> (n, n_types, n_types)."""
     n_types, n_markers = design.shape

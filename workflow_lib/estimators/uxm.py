@@ -5,18 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from workflow_lib.atlas.uxm_atlas import UxmAtlas
 from workflow_lib.calls.fragments import Fragments
 from workflow_lib.errors import InputError
-from workflow_lib.estimators.simplex import solve_quadratic, weighted_gram
+from workflow_lib.estimators.simplex import solve_quadratic
 from workflow_lib.tables import REGION, Floats
 
 
 @dataclass(frozen=True, eq=False)
 class UxmFit:
-    proportions: Floats  # (n_types,), or a row for each row of `weights`; sums to 1
+    proportions: Floats  # (n_types,); sums to 1
     n_markers: int  # that had a fragment to classify
     n_fragments: int
 
@@ -64,20 +63,13 @@ def build_uxm_atlas(
     return UxmAtlas(described, cell_types, np.where(upward, methylated, unmethylated), min_cpgs)
 
 
-def fit_uxm(sample: Fragments, atlas: UxmAtlas, *, weights: ArrayLike | None = None) -> UxmFit:
-    """Fit one sample, whose fragments were cut to `atlas.markers`.
-
-    `weights` says how many times each marker counts: (n_markers,), or (n_fits, n_markers) to resample markers.
-    Such a fit is NaN if its markers hold no signal.
-    """
+def fit_uxm(sample: Fragments, atlas: UxmAtlas) -> UxmFit:
+    """Fit one sample, whose fragments were cut to `atlas.markers`."""
     hits, total = count_classes(sample, atlas)
     shares = np.nan_to_num(atlas.shares)
     if not (shares @ hits).any():
         raise InputError(f"None of {total.sum():,.0f} fragments has any cell type's pattern. More reads are needed.")
-    times = np.ones(len(total)) if weights is None else np.asarray(weights, float)
-    rows = np.atleast_2d(times)
     # As published, both sides are multiplied by the number of fragments, so squared errors weigh by its square.
-    fitted = solve_quadratic(weighted_gram(shares, rows * total**2), (rows * total * hits) @ shares.T, total=None)
-    with np.errstate(invalid="ignore"):
-        proportions = fitted / fitted.sum(axis=1, keepdims=True)
-    return UxmFit(proportions.reshape(*times.shape[:-1], -1), int(np.count_nonzero(total)), int(total.sum()))
+    design = shares * total
+    fitted = solve_quadratic(design @ design.T, (design @ hits)[None], total=None)[0]
+    return UxmFit(fitted / fitted.sum(), int(np.count_nonzero(total)), int(total.sum()))
