@@ -89,7 +89,7 @@ def test_groups_have_their_own_sums_and_intervals(mixture, method):
 def test_absent_rows_count_against_the_verdict_as_empty_ones_do(mixture):
     samples, reference = mixture
     for few in (samples[:20], samples[:20].reindex(samples.index)):
-        assert deconvolve(few, reference).qc["reasons"].item() == "only 20 of 200 markers are covered"
+        assert deconvolve(few, reference).qc["reasons"].item().startswith("only 20 of 200 markers are covered")
 
 
 def test_bad_calls_say_what_to_do(mixture):
@@ -117,8 +117,8 @@ def test_slips_in_names_are_refused(mixture, capsys):
 
 def test_types_without_markers_lower_the_verdict(mixture):
     _, reference = mixture
-    qc = deconvolve(reference[["a"]], reference.assign(twin=reference["a"])).qc
-    assert qc["verdict"].item() == "warn" and "a, twin" in qc["reasons"].item()
+    qc = deconvolve(reference[["a"]], reference.assign(twin=0.99 * reference["a"])).qc
+    assert qc["verdict"].item() == "warn" and "a (0), twin (0)" in qc["reasons"].item()
 
 
 def test_stored_calls_keep_their_build():

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from workflow_lib.analysis import deconvolution
 from workflow_lib.analysis.emeth_inputs import with_tables
 from workflow_lib.analysis.methods import Settings
+from workflow_lib.analysis.reference_checks import check_cohort, check_references
 from workflow_lib.analysis.results import Results
 from workflow_lib.atlas.manifest import read_manifest
 from workflow_lib.atlas.marker_tables import read_joined, read_marker_table
@@ -68,7 +69,9 @@ def deconvolve(
         table, atlas = _as_table(samples, depth, "sample"), _as_atlas(reference, reference_depth, cell_types, persons)
         if any(isinstance(t, np.ndarray) for t in (samples, reference)):
             table = _by_position(table, atlas)
+    check_references(atlas)
     table, atlas = match_markers(table, atlas, read_manifest(manifest) if manifest else None)
+    check_cohort(table, atlas)
     options = with_tables(emeth or {}, table)
     if purity is not None:
         options["purity"] = _purity(purity, table.names)

@@ -1,7 +1,7 @@
 """Methylation at markers: the tables that every estimator, and the report, work on."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -62,6 +62,7 @@ class Atlas:
     build: str | None = None
     unmatched: int = 0  # markers that were dropped because the samples' table lacks them
     donors: tuple[str, ...] | None = None  # each replicate's donor; None if none was given
+    lost: Mapping[str, int] = field(default_factory=dict)  # by cell type, its own markers that were dropped
 
     def __post_init__(self) -> None:
         raise_problems(spelling_clashes(self.labels))

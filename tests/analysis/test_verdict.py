@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from workflow_lib.analysis.verdict import judge
+from workflow_lib.api import deconvolve
 from workflow_lib.atlas.marker_tables import read_joined
 from workflow_lib.tables import Atlas, MarkerTable
 
@@ -100,6 +101,45 @@ def test_real_plasma_fails_only_against_a_shuffled_atlas(data):
     atlas = Atlas(tissues, tissues.names)
     assert set(judge(women, atlas)["verdict"]) == {"ok"}
     assert set(judge(women, shuffled(atlas))["verdict"]) == {"fail"}
+
+
+def one_type_low(shares):
+    """Four types with 25 markers each, and a mixture of them."""
+    atlas = pd.DataFrame(0.9 - 0.85 * np.repeat(np.eye(4), 25, axis=0), columns=["alder", "birch", "cedar", "maple"])
+    return (atlas @ shares + np.random.default_rng(0).normal(0, 0.01, 100)).to_frame("s"), atlas
+
+
+@pytest.mark.parametrize("absent", [False, True])
+def test_a_type_with_two_covered_markers_is_named(absent, caplog):
+    sample, atlas = one_type_low([0.5, 0.1, 0.2, 0.2])
+    assert deconvolve(sample, atlas, methods="nnls").qc["verdict"].item() == "ok"
+    sample.iloc[27:50] = np.nan
+    qc = deconvolve(sample.dropna() if absent else sample, atlas, methods="nnls").qc
+    assert qc["verdict"].item() == "warn"
+    assert qc["reasons"].item().endswith("do not use their shares: birch (2)")
+    assert ("the samples lack them: birch 23 of 25." in caplog.text) == absent
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda levels: 1 - levels, "the calls seem inverted"),
+        (lambda levels: 1 - levels / 50, "nearly every call is methylated"),
+        (lambda levels: levels / 100, "nearly every call is unmethylated"),
+        (lambda levels: levels * 0.65, "below the atlas's on average"),
+    ],
+)
+def test_the_verdict_names_what_is_wrong_with_the_calls(change, cause):
+    sample, atlas = one_type_low([0.7, 0.3, 0, 0])
+    qc = deconvolve(change(sample), atlas, methods="nnls").qc
+    assert qc["verdict"].item() == "fail"
+    assert cause in qc["reasons"].item()
+
+
+def test_a_row_depends_on_neither_missing_intervals_nor_the_other_samples():
+    samples, atlas = cohort()
+    both = judge(samples, atlas, widths=np.full((2, 6), np.nan))
+    pd.testing.assert_frame_equal(both.head(1), judge(samples.take_names(["a"]), atlas))
 
 
 def test_nothing_heavy_is_imported():

@@ -4,8 +4,10 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
+from workflow_lib.analysis.fragment_methods import shares_as_levels
 from workflow_lib.api import deconvolve
 from workflow_lib.atlas.stored import read_atlas, write_atlas
+from workflow_lib.atlas.uxm_atlas import read_uxm_atlas
 from workflow_lib.errors import InputError
 from workflow_lib.io.sample_tables import read_cell_types
 
@@ -99,3 +101,14 @@ def test_donors_outlast_marker_matching():
     assert found.atlas.take_markers([0]).donors == ("7", "7", "B|b")
     with pytest.raises(InputError, match="Donors are given for 'A'"):
         deconvolve(sample, reference, cell_types=types, donors={"A": "x"})
+
+
+def test_the_markers_that_a_uxm_atlas_loses_are_logged_and_stored(tmp_path, caplog):
+    lines = ["chr\tstart\tend\tstartCpG\tendCpG\ttarget\tname\tdirection\tliver\tB cell"]
+    for n in range(50):
+        target, shares = ("liver", "0.9\t0") if n < 25 else ("B cell", "NA\t0.9" if n < 42 else "0\t0.9")
+        lines.append(f"chr1\t{100 * n + 1}\t{100 * n + 50}\t{5 * n + 1}\t{5 * n + 5}\t{target}\tm{n}\tU\t{shares}")
+    (tmp_path / "a.l4.tsv").write_text("\n".join(lines))
+    write_atlas(tmp_path / "atlas.tsv", shares_as_levels(read_uxm_atlas(tmp_path / "a.l4.tsv")))
+    assert "has no share there: B cell 17 of 25." in caplog.text
+    assert read_atlas(tmp_path / "atlas.tsv").lost == {"B cell": 17}

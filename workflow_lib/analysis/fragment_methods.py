@@ -1,5 +1,6 @@
 """The fragment-level methods over a cohort."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from workflow_lib.atlas.own_markers import with_losses
 from workflow_lib.atlas.uxm_atlas import UxmAtlas
 from workflow_lib.calls.fragments import Fragments
 from workflow_lib.errors import InputError
@@ -57,7 +59,9 @@ def distinct_markers(atlas: UxmAtlas) -> UxmAtlas:
 
 def shares_as_levels(atlas: UxmAtlas) -> Atlas:
     levels = np.where(atlas.markers["direction"] == "U", 1 - atlas.shares, atlas.shares)
-    return Atlas(MarkerTable(atlas.markers[REGION], atlas.cell_types, levels), atlas.cell_types)
+    turned = Atlas(MarkerTable(atlas.markers[REGION], atlas.cell_types, levels), atlas.cell_types)
+    kept = Counter(atlas.markers.get("cell_type", ()))
+    return with_losses(turned, atlas.lost, kept, "some cell type has no share there")
 
 
 def classes_as_counts(sample: Fragments, atlas: UxmAtlas) -> tuple[Floats, Floats]:

@@ -7,15 +7,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from workflow_lib.estimators.adaptive_donors import ENOUGH_READS
-from workflow_lib.estimators.simplex import solve_quadratic
+from workflow_lib.analysis.atlas_doubts import atlas_doubts
+from workflow_lib.analysis.fit import Fit, measure_fits
+from workflow_lib.analysis.reference_checks import copies, describe
+from workflow_lib.atlas.own_markers import own_markers, separating_markers
 from workflow_lib.tables import Atlas, Floats, MarkerTable
 
 OK, WARN, FAIL = VERDICTS = ("ok", "warn", "fail")
 FIT_WARN, FIT_FAIL = 0.8, 0.5
 VAGUE = 0.8
 CLOSE_FIT = 0.03  # a misfit in level that is too small to matter, however flat the sample
+INVERTED = 0.7  # the error of the inverted calls' fit, over that of the calls as they are
+FLAT, MAX_OFFSET = 0.05, 0.2  # in the mean level
+FEW_MARKERS = 5
 MARKERS_PER_TYPE, COVERED_SHARE, MIN_DEPTH = 3, 0.5, 5
 GENOME_WIDE = {"mapping_rate": "mapping", "duplication_rate": "duplication"}
 
@@ -51,11 +57,13 @@ def judge(
 ) -> pd.DataFrame:
     """A row per sample: sample, verdict, reasons, markers_covered, depth, fit, then the numbers in its notes.
 
-    `samples` and `atlas` are on the same markers. `widths` are those of the intervals, (n_samples, n_types).
+    `samples` and `atlas` are on the same markers. `widths` are those of the intervals, (n_samples, n_types), and
+    NaN where a method has none. A sample's row does not depend on the other samples.
     """
     known = np.isfinite(atlas.pooled.levels)
     usable = known.any(axis=0)
     reference = atlas.pooled.levels[:, usable]
+    support = _Support.of(atlas, reference)
     reference = np.where(known[:, usable], reference, np.nanmean(reference, axis=0))
     rows = []
     for row, name in enumerate(samples.names):
@@ -67,8 +75,13 @@ def judge(
         findings = list(_coverage(covered, len(levels) + atlas.unmatched, len(reference), median_depth))
         fit = np.nan
         if covered > len(reference):
-            fit, misfit = measure_fit(levels[seen], depth[seen], reference[:, seen])
-            findings += _fit(fit, misfit)
+            as_called, inverted = measure_fits(levels[seen], depth[seen], reference[:, seen])
+            fit = as_called.correlation
+            findings += _fit(as_called, inverted, levels[seen])
+            findings += support.lacking(seen)
+        findings += [(FAIL, doubt) for doubt in atlas_doubts(atlas)]
+        for copy in copies(samples.levels[row], atlas.replicates.levels)[:1]:
+            findings.append((WARN, f"it equals reference {describe(atlas, copy)}, so it is fitted with itself"))
         if widths is not None and (vague := np.array(atlas.cell_types)[widths[row] > VAGUE]).size:
             findings.append((WARN, f"the markers hardly determine {', '.join(vague[:5])}: see the intervals"))
         figures = {key: value for key, value in note.items() if isinstance(value, Real) and not isinstance(value, bool)}
@@ -84,36 +97,27 @@ def judge(
     return pd.DataFrame(rows)
 
 
-def measure_fit(levels: Floats, depth: Floats, reference: Floats) -> tuple[float, float]:
-    """The correlation with the best mixture of the atlas's types, and the least misfit that counting cannot explain.
+@dataclass(frozen=True, eq=False)
+class _Support:
+    """The markers on which each type's proportion rests. Arrays are (n_types, n_markers)."""
 
-    `levels` and `depth` (infinite for arrays) have shape (n_markers,), `reference` (n_types, n_markers). The
-    correlation is net of counting error and of chance; the misfit is a root mean square.
-    """
-    # Beyond a few dozen reads, differences between donors outweigh counting error.
-    weights = 1 / (1 + ENOUGH_READS / depth)
-    weights /= weights.sum()
+    atlas: Atlas
+    own: NDArray[np.bool_]
+    separating: NDArray[np.bool_]
 
-    def mean(values: Floats) -> float:
-        return float(weights @ values)
+    @classmethod
+    def of(cls, atlas: Atlas, levels: Floats) -> "_Support":
+        return cls(atlas, own_markers(levels), separating_markers(levels))
 
-    weighted = reference * weights
-    shares = solve_quadratic(weighted @ reference.T, (weighted @ levels)[None])[0]
-    fitted = shares @ reference
-    n_markers, n_fitted = 1 / mean(weights), int(np.count_nonzero(shares))
-    spare = max(n_markers - n_fitted, 1)
-    residual = mean((levels - fitted) ** 2) * n_markers / spare
-    residual_error = residual * (2 / n_markers) ** 0.5
-    counting = mean((depth >= 2) * levels * (1 - levels) / np.maximum(depth - 1, 1))
-    # A single read says nothing of its own variance, so the fitted level stands in.
-    single_reads = mean((depth < 2) * fitted * (1 - fitted))
-    # A misfit below its own standard error cannot be claimed, or noise alone would fit perfectly.
-    misfit = max(residual - counting - single_reads, residual_error, 1e-12)
-
-    centred, fitted = levels - mean(levels), fitted - mean(fitted)
-    explained = max(mean(centred * fitted), 0) ** 2 / max(mean(fitted**2), 1e-12)
-    explained = max(explained - (mean(centred**2) - explained) * n_fitted / spare, 0)
-    return (explained / (explained + misfit)) ** 0.5, max(residual - counting - 2 * residual_error, 0) ** 0.5
+    def lacking(self, seen: NDArray[np.bool_]) -> Iterator[tuple[str, str]]:
+        types = self.atlas.cell_types
+        own, separating = (np.count_nonzero(markers & seen, axis=1) for markers in (self.own, self.separating))
+        had = self.own.sum(axis=1) + [self.atlas.lost.get(name, 0) for name in types]
+        # A type can lack markers of its own and still differ from each other type, so only their loss counts.
+        counts = np.where(own < had / 2, np.minimum(own, separating), separating)
+        weak = [f"{types[k]} ({counts[k]})" for k in np.argsort(counts, kind="stable") if counts[k] < FEW_MARKERS]
+        if weak:
+            yield WARN, f"too few covered markers set these types apart, so do not use their shares: {', '.join(weak)}"
 
 
 def _coverage(covered: int, n_markers: int, n_types: int, depth: float) -> Iterator[tuple[str, str]]:
@@ -127,13 +131,31 @@ def _coverage(covered: int, n_markers: int, n_types: int, depth: float) -> Itera
         yield WARN, f"the median depth at covered markers is only {depth:.3g}"
 
 
-def _fit(fit: float, misfit: float) -> Iterator[tuple[str, str]]:
-    if misfit < CLOSE_FIT:
+def _fit(fit: Fit, inverted: Fit, levels: Floats) -> Iterator[tuple[str, str]]:
+    if fit.misfit < CLOSE_FIT:
         return
-    if fit < FIT_FAIL:
-        yield FAIL, f"the atlas does not fit (r = {fit:.2f}): check the genome build, the kit and the atlas's tissues"
-    elif fit < FIT_WARN:
-        yield WARN, f"the atlas fits poorly (r = {fit:.2f}): it may lack a cell type that is in the sample"
+    r = f"r = {fit.correlation:.2f}"
+    # Levels that are merely all too low also come nearer when inverted, but stay off to one side.
+    nearer = inverted.error < INVERTED * fit.error and abs(inverted.offset) < max(MAX_OFFSET, abs(fit.offset)) / 2
+    if nearer and (inverted.correlation > FIT_FAIL or inverted.misfit < CLOSE_FIT):
+        yield FAIL, (
+            f"the calls seem inverted, since the atlas fits far better with methylated and unmethylated swapped "
+            f"(levels are off by {inverted.error:.2f} instead of {fit.error:.2f}): check the kit and the file's columns"
+        )  # fmt: skip
+    elif levels.mean() > 1 - FLAT and fit.offset > FLAT:
+        yield FAIL, "the atlas does not fit, since nearly every call is methylated: check the conversion and the kit"
+    elif levels.mean() < FLAT and fit.offset < -FLAT:
+        yield FAIL, "the atlas does not fit, since nearly every call is unmethylated: check the kit and the units"
+    elif fit.correlation < FIT_FAIL:
+        yield FAIL, f"the atlas does not fit ({r}): check the genome build, the kit and the atlas's tissues"
+    elif abs(fit.offset) > MAX_OFFSET:
+        side = "above" if fit.offset > 0 else "below"
+        yield (
+            FAIL,
+            f"levels lie {abs(fit.offset):.2f} {side} the atlas's on average: check the conversion and the units",
+        )
+    elif fit.correlation < FIT_WARN:
+        yield WARN, f"the atlas fits poorly ({r}): it may lack a cell type that is in the sample"
 
 
 def _reads(figures: Mapping[str, Any], scope: str | None) -> Iterator[tuple[str, str]]:

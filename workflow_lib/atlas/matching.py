@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from workflow_lib.atlas.own_markers import count_own, with_losses
 from workflow_lib.errors import InputError
 from workflow_lib.genome.intervals import rows_by_contig
 from workflow_lib.genome.overlap import pairs_inside
@@ -50,12 +51,16 @@ def match_markers(
         )
     level = logging.WARNING if shared < len(reference.markers) / 2 else logging.INFO
     log.log(level, "The samples have %d of the atlas's %d markers.", shared, len(reference.markers))
+    if len(absent := np.setdiff1d(np.arange(len(reference.markers)), links.atlas_rows)):
+        whole = replace(atlas, replicates=reference)
+        kept = count_own(whole, np.unique(links.atlas_rows))
+        atlas = with_losses(atlas, count_own(whole, absent), kept, "the samples lack them")
     return (
         _pool(samples, links.markers, links.sample_rows, links.sample_markers),
         replace(
             atlas,
             replicates=_pool(reference, links.markers, links.atlas_rows, links.atlas_markers),
-            unmatched=len(reference.markers) - len(np.unique(links.atlas_rows)),
+            unmatched=len(absent),
         ),
     )
 

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 FORMAT_VERSION = 1
 VERSION_KEY = "cytosift atlas format"
 REPLICATE_MARK = "|"
-DONOR_KEY = "donor of"
+DONOR_KEY, LOST_KEY = "donor of", "markers lost by"
 
 
 def read_atlas(
@@ -50,12 +50,8 @@ def read_atlas(
     if unlabelled := [column for column, label in zip(columns, labels, strict=True) if not label]:
         raise InputError(f"{path}: {listing(unlabelled)} has an empty cell type. Give it one.")
     atlas = Atlas(replace(replicates, names=tuple(names)), tuple(labels), comments.get("build"))
-    stored = {
-        unquote(key.removeprefix(DONOR_KEY).strip()): unquote(donor)
-        for key, donor in comments.items()
-        if key.startswith(DONOR_KEY)
-    }
-    atlas = replace(atlas, donors=donors_of(donors or {}, columns, names, stored))
+    lost = {name: int(count) for name, count in _by_name(comments, LOST_KEY).items() if count.isdecimal()}
+    atlas = replace(atlas, donors=donors_of(donors or {}, columns, names, _by_name(comments, DONOR_KEY)), lost=lost)
     if build and atlas.build and build_key(atlas.build) != build_key(build) and "probe" not in replicates.markers:
         raise InputError(f"{path} is on {atlas.build}, but `build` is {build}. Use the atlas's build and its genome.")
     measured = set(atlas.type_index[~np.isnan(replicates.levels).all(axis=1)])
@@ -76,7 +72,8 @@ def write_atlas(path: StrPath, atlas: Atlas) -> None:
     # Escaped, so that a spreadsheet finds no delimiter or quote in these lines.
     pairs = zip(_names(columns), atlas.donors, strict=True) if atlas.donors else ()
     donors = [f"{DONOR_KEY} {quote(name, '|')}: {quote(donor, '|')}" for name, donor in pairs]
-    comments = (f"{VERSION_KEY}: {FORMAT_VERSION}", *build, *donors)
+    lost = [f"{LOST_KEY} {quote(name)}: {count}" for name, count in atlas.lost.items()]
+    comments = (f"{VERSION_KEY}: {FORMAT_VERSION}", *build, *donors, *lost)
     write_marker_table(path, replace(atlas.replicates, names=columns), comments=comments)
 
 
@@ -98,9 +95,14 @@ def _names(columns: Sequence[str]) -> list[str]:
 
 def _comments(table: Table) -> dict[str, str]:
     # A spreadsheet may have quoted the line and padded it with empty cells.
-    pattern = rf'[\s"]*#\s*({VERSION_KEY}|build|{DONOR_KEY})( [^:]+)?:\s*(.+?)[\s",;]*'
+    pattern = rf'[\s"]*#\s*({VERSION_KEY}|build|{DONOR_KEY}|{LOST_KEY})( [^:]+)?:\s*(.+?)[\s",;]*'
     lines = (re.fullmatch(pattern, line, re.IGNORECASE) for line in reversed(table.preamble))
     return {found[1].lower() + (found[2] or ""): found[3] for found in lines if found}
+
+
+def _by_name(comments: Mapping[str, str], key: str) -> dict[str, str]:
+    own = {name.removeprefix(key).strip(): value for name, value in comments.items() if name.startswith(key)}
+    return {unquote(name): unquote(value) for name, value in own.items()}
 
 
 def _relabel(

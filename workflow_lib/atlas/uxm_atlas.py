@@ -1,7 +1,9 @@
 """Atlases of the share of unmethylated fragments, in the layout of Loyfer et al. 2023."""
 
 import re
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 
@@ -27,6 +29,7 @@ class UxmAtlas:
     cell_types: tuple[str, ...]
     shares: Floats  # (n_types, n_markers), of fragments in the marker's direction; a marker with a NaN is not used
     min_cpgs: int  # a fragment counts if this many of its CpGs in the marker have a call
+    lost: Mapping[str, int] = field(default_factory=dict)  # by target, the markers dropped for a missing share
 
     @property
     def complete(self) -> NDArray[np.bool_]:
@@ -66,11 +69,13 @@ def read_uxm_atlas(path: StrPath, genome: Genome | None = None) -> UxmAtlas:
     markers = read_intervals(path)[REGION].assign(cell_type=column["target"].to_numpy(), direction=direction.to_numpy())
     if genome is not None:
         _check_build(path, markers, as_numbers(path, column["endcpg"]) - as_numbers(path, column["startcpg"]), genome)
-    keep = ~markers.duplicated([*REGION, "direction"]).to_numpy() & np.isfinite(shares).all(axis=1)
+    distinct = ~markers.duplicated([*REGION, "direction"]).to_numpy()
+    keep = distinct & np.isfinite(shares).all(axis=1)
     if not keep.any():
         emptiest = [cell_types[at] for at in np.argsort(np.isfinite(shares).sum(axis=0), kind="stable")[:2]]
         raise InputError(f"{path}: every marker lacks a share. Remove the emptiest cell types ({listing(emptiest)}).")
-    return UxmAtlas(markers[keep].reset_index(drop=True), cell_types, shares[keep].T.copy(), _min_cpgs(path))
+    lost = Counter(markers["cell_type"][distinct & ~keep])
+    return UxmAtlas(markers[keep].reset_index(drop=True), cell_types, shares[keep].T.copy(), _min_cpgs(path), lost)
 
 
 def _min_cpgs(path: StrPath) -> int:

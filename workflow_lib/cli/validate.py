@@ -30,6 +30,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from workflow_lib.analysis.atlas_doubts import atlas_doubts
+    from workflow_lib.analysis.reference_checks import check_references
     from workflow_lib.analysis.validate import validate_atlas
     from workflow_lib.io.spreadsheet import listing, write_table
 
@@ -40,6 +42,7 @@ def run(args: argparse.Namespace) -> None:
     paths = {name: out / f"{name}.tsv" for name in TABLES} if out else {}
     refuse_overwriting([reference, args.cell_types], paths.values())
     atlas = _read(reference, build, args.cell_types)
+    check_references(atlas)
     background = [name.strip() for name in args.background.split(",") if name.strip()]
     found = validate_atlas(atlas, groups, background, args.seed)
 
@@ -49,6 +52,8 @@ def run(args: argparse.Namespace) -> None:
     if single := found.types["cell_type"][found.types["recovered"].isna()].tolist():
         print(f"No replicate can be held out for {listing(single)}, so the error there is not known.")
     print("Depths allow for counting error alone. No depth removes the false signal, which comes from donors.")
+    for doubt in atlas_doubts(atlas):
+        log.warning("Every sample will fail, since %s.", doubt)
     for name, path in paths.items():
         write_table(path, getattr(found, name).round(6))
         log.info("Wrote %s", path)

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from workflow_lib.analysis.likeness import held_out_confusion
 from workflow_lib.analysis.unknowns import is_unknown
 from workflow_lib.analysis.validate import confusable_types
+from workflow_lib.atlas.own_markers import own_markers
 from workflow_lib.report.cohort import Cohort
 from workflow_lib.report.summary import blend
 from workflow_lib.report.wording import number, p_value, percent
@@ -49,7 +51,7 @@ def page_tables(cohort: Cohort) -> dict[str, Table]:
     findings = cohort.findings
     qc = cohort.qc.sort_values("verdict", key=lambda verdicts: verdicts.map(_VERDICT_ORDER), kind="stable")
     doubtful = qc[qc["verdict"] != "ok"]
-    confusable = confusable_types(cohort.results.atlas)
+    confusable = confusable_types(cohort.results.atlas, held_out_confusion(cohort.results.atlas))
     measured = [
         _numbers(heading, qc[column], form)
         for column, (heading, form) in _QC_COLUMNS.items()
@@ -72,6 +74,7 @@ def page_tables(cohort: Cohort) -> dict[str, Table]:
                 _words("Why", confusable["reason"], "prose"),
             ]
         ),
+        "own_markers": _own_markers(cohort),
         "unknowns": _unknowns(findings.unknowns),
         "qc": Table([*_who(qc), *measured, *remarks]),
         "agreement": _agreement(cohort),
@@ -135,6 +138,21 @@ def _survival(cohort: Cohort, tests: pd.DataFrame) -> Table:
     }
     columns = [*_what(tests), *(_numbers(heading, tests[column], form) for column, (heading, form) in shown.items())]
     return Table(columns, list((tests[["q", "logrank_q"]] < SIGNIFICANT).any(axis=1)))
+
+
+def _own_markers(cohort: Cohort) -> Table:
+    atlas = cohort.results.atlas
+    own = own_markers(atlas.pooled.levels).astype(float)
+    covered = pd.DataFrame(np.isfinite(cohort.results.samples.levels) @ own.T)
+    counts = {
+        "Markers in use": pd.Series(own.sum(axis=1)),
+        "Left out": pd.Series([atlas.lost.get(name, 0) for name in atlas.cell_types]),
+        "Covered in the median sample": covered.median(),
+        "In the least covered": covered.min(),
+    }
+    names = _words("Cell type", pd.Series(atlas.cell_types), "type")
+    columns = [names, *(_numbers(heading, values, number) for heading, values in counts.items())]
+    return Table(columns, list(counts["Left out"] > counts["Markers in use"]))
 
 
 def _unknowns(unknowns: pd.DataFrame) -> Table:

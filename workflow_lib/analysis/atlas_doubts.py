@@ -1,0 +1,115 @@
+"""Faults of an atlas that only its other types point to. They fail the samples, whose numbers can still be seen."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+import numpy as np
+
+from workflow_lib.analysis.likeness import (
+    MIN_SHARED,
+    Likeness,
+    compare,
+    held_out_blends,
+    most_variable,
+    shares_of_type,
+)
+from workflow_lib.analysis.reference_checks import MINOR_SHARE, UNRELATED, describe
+from workflow_lib.atlas.own_markers import DISTINCT_LEVEL, median_levels
+from workflow_lib.tables import Atlas, Floats
+
+# A mixture's distance from a reference, over the nearest single type's, or its own type's. Sound ones: 0.54 and 0.39.
+BLEND, BLEND_OF_OTHERS = 0.48, 0.35
+PURE_ENOUGH = 0.65
+# A column's distance from its nearest, over the median between columns. Real atlases' medians are 0.4 or more.
+TWIN, NAMED_TWIN = 0.35, 0.6
+LARGE_DIFFERENCE, FEW_LARGE = 0.4, 0.005  # replicates differ by so much at under this share of the markers
+MANY_TYPES = 6
+DEPARTURE = 0.3  # in level
+NUMBERED = re.compile(
+    r"(.*?[a-z].*?)(?:[-_. |]+(?:rep|replicate|donor|gsm|r|d)?[-_. ]?|(?<=[a-z]{4}))\d+", re.IGNORECASE
+)
+
+
+@lru_cache(maxsize=1)
+def atlas_doubts(atlas: Atlas) -> tuple[str, ...]:
+    """The reasons, in words, why no proportion from this atlas can be believed."""
+    atlas = most_variable(atlas)
+    likeness = compare(atlas)
+    return (*_unlabelled_replicates(atlas, likeness), *_unlike_the_others(atlas), *_blends(atlas, likeness))[:3]
+
+
+def _unlabelled_replicates(atlas: Atlas, likeness: Likeness) -> Iterator[str]:
+    names, levels = atlas.replicates.names, atlas.replicates.levels
+    distance = np.where(np.eye(len(names), dtype=bool), np.nan, likeness.distance)
+    if names != atlas.labels or len(names) < 3 or not np.isfinite(distance).any():
+        return
+    nearest = np.nan_to_num(distance, nan=np.inf).argmin(axis=1)
+    apart = np.sqrt((distance + likeness.margin)[np.arange(len(names)), nearest] / max(np.nanmedian(distance), 1e-9))
+    twins = (apart < TWIN) & ((abs(levels - levels[nearest]) >= LARGE_DIFFERENCE).mean(axis=1) < FEW_LARGE)
+    stems = np.array([(found[1] if (found := NUMBERED.fullmatch(name)) else name).casefold() for name in names])
+    named = (stems == stems[nearest]) & (apart < NAMED_TWIN) & (len(set(stems)) > 1)
+    for row in np.flatnonzero(named if named.any() else twins & (twins.sum() > max(3, len(names) / 2)))[:1]:
+        yield (
+            f"the atlas's columns, such as '{names[row]}' and '{names[nearest[row]]}', look like replicates, yet each "
+            "counts as a cell type: give their types with --cell-types, or name them TYPE|REPLICATE"
+        )
+
+
+def _unlike_the_others(atlas: Atlas) -> Iterator[str]:
+    """Types that are inverted or garbled. A distant but sound type still agrees with the rest at others' markers."""
+    if len(atlas.cell_types) < 4:
+        return
+    levels, likeness = atlas.pooled.levels, compare(Atlas(atlas.pooled, atlas.cell_types))
+    best = np.fmax.reduce(np.where(np.eye(len(levels), dtype=bool), np.nan, likeness.correlation), axis=1, initial=-1)
+    order = np.argsort(-np.nan_to_num(median_levels(likeness.distance)), kind="stable")
+    # Among a few types, one can be the only one of its lineage, and so differ at most markers.
+    many = len(levels) >= MANY_TYPES
+    for index in sorted({*order[:3], best.argmin()}):
+        as_is, inverted = _departures(levels, index)
+        middle = order[order != index][len(order) // 2]
+        usual = _departures(np.delete(levels, index, axis=0), middle - (middle > index))[0]
+        name = atlas.cell_types[index]
+        if as_is > max(0.5 if many else 0.9, usual + 0.25, inverted + 0.25):
+            yield f"the reference for {name} is the opposite of the others: its calls are probably inverted"
+        elif (
+            many
+            and as_is > max(0.15, min(2 * usual, usual + 0.2))
+            and abs(best[index]) < UNRELATED
+            and np.median(best) > 0.4
+        ):
+            yield (
+                f"the reference for {name} is unrelated to the others (r = {best[index]:.2f}): it may be on another "
+                "genome build, or have its rows in another order"
+            )
+
+
+def _departures(levels: Floats, index: int) -> tuple[float, float]:
+    """At the other types' markers, how often this type departs from the majority: as it is, and inverted."""
+    others = np.delete(levels, index, axis=0)
+    majority = median_levels(others)
+    apart = (abs(others - majority) >= DISTINCT_LEVEL).sum(axis=0)
+    markers = (apart >= 1) & (apart <= max(1, len(others) // 4)) & np.isfinite(levels[index])
+    if markers.sum() < MIN_SHARED:
+        return np.nan, np.nan
+    own, majority = levels[index, markers], majority[markers]
+    return float(np.mean(abs(own - majority) >= DEPARTURE)), float(np.mean(abs(1 - own - majority) >= DEPARTURE))
+
+
+def _blends(atlas: Atlas, likeness: Likeness) -> Iterator[str]:
+    weight, rows = shares_of_type(atlas), np.arange(len(atlas.labels))
+    shares, apart, left = held_out_blends(atlas, likeness.distance, weight >= MINOR_SHARE)
+    left = left + median_levels(likeness.margin) + 1e-6
+    own = shares[rows, atlas.type_index]
+    mixed = (left < BLEND**2 * np.fmin.reduce(apart, axis=1)) & (own < PURE_ENOUGH)
+    mixed |= (
+        (left < BLEND_OF_OTHERS**2 * apart[rows, atlas.type_index]) & (own < 0.5) & (shares.max(axis=1) < PURE_ENOUGH)
+    )
+    for row in sorted(np.flatnonzero(mixed & (weight * (1 - own) >= MINOR_SHARE)).tolist(), key=lambda row: left[row])[
+        :1
+    ]:
+        parts = [f"{shares[row, k]:.0%} {atlas.cell_types[k]}" for k in np.argsort(-shares[row])[:3] if shares[row, k]]
+        yield (
+            f"reference {describe(atlas, row)} is a mixture ({', '.join(parts)}), as a sample would be, and no pure "
+            "cell type: remove it from the references"
+        )

@@ -1,0 +1,224 @@
+"""Faults of single references, which their own type's replicates or the cohort show for certain. They stop the run."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+
+from workflow_lib.analysis.likeness import (
+    Likeness,
+    compare,
+    held_out_blends,
+    most_variable,
+    other_donors,
+    shares_of_type,
+)
+from workflow_lib.atlas.own_markers import median_levels
+from workflow_lib.errors import raise_problems
+from workflow_lib.io.spreadsheet import listing
+from workflow_lib.tables import Atlas, Floats, MarkerTable
+
+log = logging.getLogger(__name__)
+
+MINOR_SHARE = 0.05  # of its type's data, below which a reference cannot move the type by much
+LISTED = 10
+NEARLY_EMPTY = 0.1  # of a typical reference's coverage
+SAME_LEVEL, SAME_MARKERS = 1e-4, 20
+UNRELATED = 0.25  # a correlation; real replicates have 0.47 or more
+# How many times further a reference is from its own type than from another. Sound tumours and cultures reach 1.4.
+MISLABELLED, SWAPPED = 1.7, 1.3
+SMALL_DIFFERENCE = 0.04  # in level, as a root mean square
+LIKE_A_BLEND = 0.7
+
+
+@dataclass(frozen=True)
+class Fault:
+    rows: tuple[int, ...]  # the references that it is about
+    text: str
+    may_pass: bool = False  # if they are a minor part of their types
+
+
+def check_references(atlas: Atlas) -> None:
+    """Raise InputError, naming each reference that is nearly empty, repeated, garbled or mislabelled."""
+    panel = most_variable(atlas)
+    likeness = compare(panel)
+    faults = (
+        _nearly_empty(atlas),
+        repeated(panel, likeness),
+        _unrelated(panel, likeness),
+        mislabelled(panel, likeness),
+    )
+    report_faults(atlas, list(chain(*faults)))
+
+
+def report_faults(atlas: Atlas, faults: list[Fault]) -> None:
+    """Only a reference's first fault is given, since the later ones follow from it."""
+    named: set[int] = set()
+    problems, shares = [], shares_of_type(atlas)
+    for fault in faults:
+        if not named.intersection(fault.rows):
+            named.update(fault.rows)
+            if not fault.may_pass or shares[list(fault.rows)].max() >= MINOR_SHARE:
+                problems.append(fault.text)
+            else:
+                log.warning("%s The run goes on, since it is under %.0f%% of its type.", fault.text, 100 * MINOR_SHARE)
+    more = [f"{len(problems) - LISTED:,} more references have such faults."] if len(problems) > LISTED else []
+    raise_problems(problems[:LISTED] + more)
+
+
+def check_cohort(samples: MarkerTable, atlas: Atlas) -> None:
+    """Raise InputError if a sample is among the references. Both are on the same markers."""
+    table = atlas.replicates
+    pairs = [(name, row) for at, name in enumerate(samples.names) for row in copies(samples.levels[at], table.levels)]
+    # Whoever gives most of the references as samples means to.
+    if not pairs or len({row for _, row in pairs}) > len(table.names) / 2:
+        return
+    panel = most_variable(atlas)
+    _, apart, left = held_out_blends(panel, compare(panel).distance)
+    problems, only_references = [], len({name for name, _ in pairs}) == len(samples.names)
+    for name, row in pairs:
+        # A pure sample that is simulated without noise also equals a reference, but shares only its levels.
+        depth = None if samples.depth is None else samples.depth[samples.names.index(name)]
+        same_reads = depth is not None and table.depth is not None and np.array_equal(depth, table.depth[row])
+        blend = left[row] < LIKE_A_BLEND**2 * np.fmin.reduce(apart[row])
+        same_file = name == table.names[row] or (same_reads and depth is not None and np.ptp(depth))
+        if blend or (same_file and not only_references):
+            problems.append(
+                f"Sample '{name}' has the same data as reference {describe(atlas, row)}. A reference must be a pure "
+                "cell type, and no sample may be fitted with itself. Remove it from the references or from the samples."
+            )
+    raise_problems(problems[:LISTED])
+
+
+def copies(levels: Floats, table: Floats) -> list[int]:
+    """The rows of `table` that hold the same measurement as `levels`."""
+    # Levels of exactly 0 and 1 agree by chance.
+    telling = np.flatnonzero((levels > 0) & (levels < 1))
+    if len(telling) < SAME_MARKERS:
+        return []
+    first = telling[:: len(telling) // SAME_MARKERS]
+    rows = np.flatnonzero((abs(table[:, first] - levels[first]) <= SAME_LEVEL).mean(axis=1) >= 0.5)
+    return [int(row) for row in rows if not (abs(table[row] - levels) > SAME_LEVEL).any()]
+
+
+def describe(atlas: Atlas, row: int) -> str:
+    name, label = atlas.replicates.names[row], atlas.labels[row]
+    return f"'{name}'" if name == label else f"'{name}' ({label})"
+
+
+def _nearly_empty(atlas: Atlas) -> Iterator[Fault]:
+    table = atlas.replicates
+    known = np.isfinite(table.levels)
+    coverage = (known if table.depth is None else known * table.depth / (table.depth + 5)).sum(axis=1)
+    for row in np.flatnonzero(coverage < NEARLY_EMPTY * np.quantile(coverage, 0.75, method="higher")).tolist():
+        reads = "" if table.depth is None else f", {table.depth[row].sum():,.0f} reads in all"
+        yield Fault(
+            (row,),
+            f"Reference {describe(atlas, row)} is nearly empty: it covers {known[row].sum():,} of the "
+            f"{known.shape[1]:,} markers{reads}. Check that it is whole and on the same genome build as the other "
+            "references, or remove it.",
+        )
+
+
+def repeated(atlas: Atlas, likeness: Likeness) -> Iterator[Fault]:
+    table = atlas.replicates
+    for first, second in np.argwhere(np.triu(likeness.distance <= SAME_LEVEL**2, 1)):
+        if copies(table.levels[first], table.levels[[second]]):
+            yield Fault(
+                (first, second),
+                f"References {describe(atlas, first)} and {describe(atlas, second)} hold the same data: one file is "
+                "probably listed under two names. Correct or remove one.",
+                may_pass=atlas.labels[first] == atlas.labels[second],
+            )
+
+
+def _own_and_others(atlas: Atlas, values: Floats) -> tuple[Floats, Floats]:
+    """From distances between references, each one's to its own type, and to each other type (n_references, n_types).
+
+    Medians, so that a bad replicate does not count against the rest. Of two middle values, its own type has the nearer.
+    """
+    values = np.where(other_donors(atlas), values, np.nan)
+    own, others = np.empty(len(values)), np.empty((len(values), len(atlas.cell_types)))
+    for index in range(len(atlas.cell_types)):
+        members = atlas.type_index == index
+        others[:, index] = np.where(members, np.nan, median_levels(values[members]))
+        ordered = np.sort(values[np.ix_(members, members)], axis=1)
+        own[members] = ordered[np.arange(len(ordered)), np.maximum(np.isfinite(ordered).sum(axis=1) - 1, 0) // 2]
+    return own, others
+
+
+def _between_types(atlas: Atlas, likeness: Likeness) -> float:
+    """The median distance; NaN if no two types can be compared."""
+    between = likeness.distance[atlas.type_index[:, None] != atlas.type_index]
+    return float(median_levels(np.append(between, np.nan)[:, None])[0])
+
+
+def _unrelated(atlas: Atlas, likeness: Likeness) -> Iterator[Fault]:
+    own, others = (-values for values in _own_and_others(atlas, -likeness.correlation))
+    distance, _ = _own_and_others(atlas, likeness.distance - likeness.margin)
+    closest = np.fmax.reduce(others, axis=1, initial=-1)
+    # One that resembles another type closely is mislabelled instead.
+    suspects = (own < UNRELATED) & (distance > _between_types(atlas, likeness) / 2) & (closest < 1 - UNRELATED)
+    for index in np.unique(atlas.type_index[suspects]):
+        members = atlas.type_index == index
+        rows = np.flatnonzero(members & suspects)
+        # Where no two replicates agree, the other types may still show which is sound.
+        if members.sum() == len(rows) and np.ptp(closest[rows]) > UNRELATED:
+            rows = np.delete(rows, closest[rows].argmax())
+        for row in rows.tolist():
+            cause = (
+                "Its methylated and unmethylated calls are probably inverted"
+                if own[row] < -2 * UNRELATED
+                else "It may be on another genome build, have its rows in another order, or be another cell type"
+            )
+            yield Fault(
+                (row,),
+                f"Reference {describe(atlas, row)} is unlike the rest of its type (r = {own[row]:.2f}). {cause}. "
+                "Correct or remove it.",
+            )
+
+
+def mislabelled(atlas: Atlas, likeness: Likeness, distant: float = 0.0) -> Iterator[Fault]:
+    """A reference counts only if it is at least `distant` times as far from its own type as types are apart."""
+    least = max(distant**2 * _between_types(atlas, likeness), SMALL_DIFFERENCE**2)
+    index, types = atlas.type_index, atlas.cell_types
+    own, others = _own_and_others(atlas, likeness.direction)
+    own_distance, other_distance = _own_and_others(atlas, likeness.distance)
+    far = _own_and_others(atlas, likeness.distance - likeness.margin)[0] > least
+    ratio = np.nan_to_num(own[:, None] / others * (far[:, None] & (own_distance[:, None] > other_distance)))
+
+    # Two that each fit the other's type are evidence that neither gives alone.
+    member = (index == np.arange(len(types))[:, None]).astype(float)
+    usable = other_donors(atlas) & np.isfinite(likeness.direction)
+    direction = np.where(usable, likeness.direction, 0)
+    sums, sizes = (direction @ member.T)[:, index], (usable @ member.T)[:, index]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        gain = (np.diag(sums) / np.diag(sizes))[:, None] / ((sums - direction) / (sizes - usable))
+    gain = np.where(np.isfinite(gain) & far[:, None] & (index[:, None] != index), gain, 0)
+    both = np.triu(np.minimum(gain, gain.T) > SWAPPED**2) * gain * gain.T
+
+    # A bad reference makes its type's sound ones look odd too, so each type is named once, worst first.
+    named: set[int] = set()
+    for first, second in sorted(np.argwhere(both), key=lambda pair: -both[tuple(pair)]):
+        if not named & {index[first], index[second]}:
+            named |= {index[first], index[second]}
+            yield Fault(
+                (first, second),
+                f"References {describe(atlas, first)} and {describe(atlas, second)} each resemble the other's cell "
+                "type more than their own: their labels or files are probably swapped. Correct or remove them.",
+                may_pass=True,
+            )
+    worst = ratio.max(axis=1)
+    for row in sorted(np.flatnonzero(worst > MISLABELLED**2).tolist(), key=lambda row: -worst[row]):
+        if not named & {index[row], (other := ratio[row].argmax())}:
+            named |= {index[row], other}
+            rest = (atlas.replicates.names[peer] for peer in np.flatnonzero(index == index[row]) if peer != row)
+            yield Fault(
+                (row,),
+                f"Reference {describe(atlas, row)} is {worst[row] ** 0.5:.1f} times nearer to {types[other]} than to "
+                f"the rest of its own type ({listing(rest, 3)}), so one of these is probably mislabelled. "
+                "Correct or remove it.",
+                may_pass=True,
+            )
