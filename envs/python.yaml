@@ -18,7 +18,6 @@ dependencies:
       - pybigwig==0.3.30
       - pysam==0.24.1
       - python-calamine==0.12.0
-      - scikit-learn==1.9.1
       - scipy==1.17.1
       - statsmodels==0.15.0
       - threadpoolctl==3.8.0

@@ -28,7 +28,7 @@ def command(*arguments):
 
 
 def test_celfie_gives_the_published_placenta(data):
-    assert command("--samples", data / "celfie/pregnancy.txt", "--method", "celfie") == 0
+    assert command("--samples", data / "celfie/pregnancy.txt", "--method", "celfie", "--unknowns", 1) == 0
     found = table("out/proportions.tsv").query("cell_type == 'placenta'")["proportion"]
     published = pd.read_csv(data / "celfie/pregnancy_published_proportions.txt", sep="\t")["placenta"]
     assert found.to_numpy() == pytest.approx(published.to_numpy(), abs=0.01)

@@ -1,14 +1,19 @@
 """All the published methods together."""
 
 import numpy as np
+import pandas as pd
 
 from benchmarks.harness import DATA
-from benchmarks.papers.common import Rows, fit
+from benchmarks.papers.common import Rows, correlation, fit
+from workflow_lib import api
 from workflow_lib.atlas.marker_tables import read_marker_table
 from workflow_lib.atlas.matching import match_markers
 from workflow_lib.atlas.stored import read_atlas
 from workflow_lib.estimators import regression
 from workflow_lib.estimators.emeth import fit_emeth
+
+FITS = {"auto": "auto", "published": 1}
+TUMOURS = ["BRCA", "COAD", "READ", "OV", "CESC", "CEAD"]
 
 
 def blood_arrays(_: np.random.Generator, __: int) -> Rows:
@@ -31,4 +36,33 @@ def blood_arrays(_: np.random.Generator, __: int) -> Rows:
         yield "distance from the median", "largest", method, np.abs(result.proportions - middle).max()
 
 
-EXPERIMENTS = (blood_arrays,)
+def celfie_fits(_: np.random.Generator, __: int) -> Rows:
+    """CelFiE under `auto` and as published with one unknown, on real plasma and on dilutions of real tumours."""
+    for series, unknowns in FITS.items():
+        settings = {"methods": "celfie", "unknowns": unknowns}
+        placenta = _wide(api.deconvolve(DATA / "celfie/pregnancy.txt", **settings))["placenta"]
+        pregnant = placenta.index.str.startswith("preg")
+        yield "placenta", "not pregnant", series, placenta[~pregnant].mean()
+        yield "placenta", "pregnant, least", series, placenta[pregnant].min()
+
+        found = _with_donors("plasma/samples.tsv.gz", "plasma/donors.tsv.gz", settings)
+        for group in ("Control", "Breast"):
+            yield "all tumours", group, series, found.loc[found.index.str.startswith(group), TUMOURS].sum(axis=1).mean()
+
+        for name, tumour in {"Br62": "BRCA", "Colo": "COAD", "Ov79": "OV"}.items():
+            found = _with_donors(f"donors/dilution_{name}.tsv.gz", "donors/donors.tsv.gz", settings)
+            added = [float(sample.split("Tu")[1]) / 100 for sample in found.index]
+            yield "r with the dilution", tumour, series, correlation(added, found[tumour])
+            yield "slope on the dilution", tumour, series, np.polyfit(added, found[tumour], 1)[0]
+
+
+def _with_donors(samples: str, donors: str, settings: dict) -> pd.DataFrame:
+    labels = {name: name.rsplit("-", 1)[0] for name in read_marker_table(DATA / donors).names}
+    return _wide(api.deconvolve(DATA / samples, DATA / donors, cell_types=labels, **settings))
+
+
+def _wide(results: api.Results) -> pd.DataFrame:
+    return results.proportions.pivot(index="sample", columns="cell_type", values="proportion")
+
+
+EXPERIMENTS = (blood_arrays, celfie_fits)

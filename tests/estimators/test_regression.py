@@ -5,6 +5,7 @@ from scipy.optimize import minimize
 from scipy.stats import binom
 
 from workflow_lib.errors import InputError
+from workflow_lib.estimators import regression
 from workflow_lib.estimators.regression import METHODS, fit_regression
 
 RNG = np.random.default_rng(0)
@@ -55,6 +56,21 @@ def test_projection_maximises_the_binomial_likelihood():
     np.testing.assert_allclose(
         fit_regression("projection", meth / depth, depth, reference).proportions[0], best.x, atol=1e-4
     )
+
+
+def test_svr_minimises_its_loss():
+    reference = REFERENCE[:, :40]
+    levels = TRUTH[1] @ reference + 10 * NOISE[0, :40]
+    x = np.column_stack([(reference.T - reference.mean(axis=1)) / levels.std(), np.ones(40)])
+    y = (levels - levels.mean()) / levels.std()
+    best = minimize(
+        lambda v: v[:5] @ v[:5] / 2 + 10 * v[5:].sum(),  # five weights, then how far each marker lies outside the tube
+        np.zeros(45),
+        bounds=[(None, None)] * 5 + [(0, None)] * 40,
+        constraints={"type": "ineq", "fun": lambda v: (v[5:] + 0.1 + np.outer([1, -1], y - x @ v[:5])).ravel()},
+        tol=1e-10,
+    )
+    np.testing.assert_allclose(regression._svr(reference.T, levels, 10), best.x[:4], atol=1e-4)
 
 
 def test_qp_keeps_the_sum_at_most_one_before_scaling():

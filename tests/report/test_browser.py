@@ -3,6 +3,7 @@
 import shutil
 from dataclasses import replace
 
+import pandas as pd
 import pytest
 
 from benchmarks.report import BROWSER_FLAGS, simulate
@@ -19,7 +20,8 @@ def study():
     results.qc.loc[1, ["verdict", "reasons"]] = ["fail", "the <b>atlas</b> does not fit"]
     sums = results.proportions.query("cell_type == '_T $cell$'").assign(cell_type="<b>sum</b>")
     levels = results.samples.markers.assign(unknown1=results.atlas.pooled.levels[:2].mean(axis=0))
-    return replace(results, grouped=sums, details={"nnls": {"levels": levels}}), sheet
+    fit = pd.DataFrame({"warnings": ["unknown1 is mostly a blend, led by '<i>liver</i>'."]})
+    return replace(results, grouped=sums, details={"nnls": {"levels": levels}, "celfie": {"fit": fit}}), sheet
 
 
 @pytest.fixture(scope="module")

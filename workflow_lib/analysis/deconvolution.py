@@ -15,6 +15,7 @@ from workflow_lib.analysis.results import Results
 from workflow_lib.analysis.verdict import judge
 from workflow_lib.atlas.redundancy import redundancy
 from workflow_lib.errors import InputError, suggest
+from workflow_lib.estimators.inputs import TooFewTumours
 from workflow_lib.io.spreadsheet import listing
 from workflow_lib.tables import Atlas, Floats, MarkerTable
 
@@ -54,11 +55,27 @@ def estimate(
             f"Sample {listing(np.array(samples.names)[~covered])} has no value at any of the atlas's markers. "
             "Check that both are on the same build, or leave the sample out."
         )
-    if method in JOINT_METHODS and len(samples.names) > 1:
-        qc = judge(samples, atlas, notes or {})
-        settings = replace(settings, failed=list(qc["sample"][qc["verdict"] == "fail"]))
     plan = IntervalPlan(group_members(atlas, settings.cell_groups), redundancy(samples.markers))
-    return METHODS[method](samples, atlas, plan, settings)
+    if method not in JOINT_METHODS or len(samples.names) == 1:
+        return METHODS[method](samples, atlas, plan, settings)
+
+    def without_failures(judged_by: Atlas) -> Estimate:
+        qc = judge(samples, judged_by, notes or {})
+        failed = list(qc["sample"][qc["verdict"] == "fail"])
+        return METHODS[method](samples, atlas, plan, replace(settings, failed=failed))
+
+    try:
+        return without_failures(atlas)
+    except TooFewTumours:
+        # Samples of high purity fail because the atlas lacks their tumour, which is what EMeth is there to learn.
+        tumour = METHODS[method](samples, atlas, plan, settings).details["tumour_levels"].iloc[:, -1]
+        log.warning(
+            "Too few samples pass for emeth to learn the tumour. It also uses those that fit, given the tumour."
+        )
+        names = tuple(type_names(atlas, len(atlas.cell_types) + 1))
+        return without_failures(
+            Atlas(MarkerTable(samples.markers, names, np.vstack([atlas.pooled.levels, tumour])), names)
+        )
 
 
 def collect(

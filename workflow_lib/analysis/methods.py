@@ -3,7 +3,6 @@
 Estimators are imported when they are asked for, since some take longer to import than to run.
 """
 
-import logging
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -18,12 +17,6 @@ from workflow_lib.tables import Atlas, Floats, MarkerTable
 
 if TYPE_CHECKING:
     from workflow_lib.analysis.fragment_methods import FragmentData
-
-log = logging.getLogger(__name__)
-
-# In smaller cohorts CelFiE's unknown absorbs what the samples share, which may be the very signal sought.
-MIN_SAMPLES_FOR_UNKNOWN = 10
-ARRAY_DEPTH = 100.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,20 +78,14 @@ def _adaptive(samples: MarkerTable, atlas: Atlas, plan: IntervalPlan, settings: 
 
 
 def _celfie(samples: MarkerTable, atlas: Atlas, plan: IntervalPlan, settings: Settings) -> Estimate:
-    from workflow_lib.estimators.celfie import fit_celfie
+    from workflow_lib.analysis.celfie_method import fit_cohort
 
-    # Arrays have too little noise to stop an unknown from becoming the cohort's average.
-    enough = len(samples.names) >= MIN_SAMPLES_FOR_UNKNOWN and samples.depth is not None
-    unknowns = int(enough) if settings.unknowns == "auto" else settings.unknowns
-    log.info("celfie learns %d unknown cell type(s) from %d sample(s).", unknowns, len(samples.names))
-    # Array levels are all equally precise, so each stands for the same number of reads.
-    depth = ARRAY_DEPTH * np.isfinite(samples.levels) if samples.depth is None else samples.depth
-    meth = np.nan_to_num(samples.levels).clip(0, 1) * depth
-    reference = atlas.pooled.levels, atlas.pooled.depth
-    fit = fit_celfie(meth, depth, *reference, unknowns=unknowns, seed=settings.seed, **settings.celfie)
-    summary = {"unknowns": unknowns, **_progress(fit)}
+    trusted = _trusted(samples, settings)
+    proportions, fit, warnings = fit_cohort(samples, atlas, trusted, settings.unknowns, settings.seed, settings.celfie)
+    summary = {"unknowns": len(fit.levels) - len(atlas.cell_types), **_progress(fit)}
+    summary |= {"algorithm": "auto" if settings.unknowns == "auto" else "published", "warnings": " ".join(warnings)}
     levels = _by_marker(samples, type_names(atlas, len(fit.levels)), fit.levels)
-    return _without_limits(fit.proportions, plan, {"fit": pd.DataFrame([summary]), "levels": levels})
+    return _without_limits(proportions, plan, {"fit": pd.DataFrame([summary]), "levels": levels})
 
 
 def _emeth(samples: MarkerTable, atlas: Atlas, plan: IntervalPlan, settings: Settings) -> Estimate:

@@ -39,13 +39,20 @@ def resemblance(results: Results) -> pd.DataFrame:
         reference = levels[known].to_numpy().T
         for name in levels.columns[len(known) :]:
             unknown = levels[name].to_numpy()
-            weights = solve_quadratic(reference @ reference.T, (reference @ unknown)[None])[0]
-            explained = max(1 - np.mean((unknown - weights @ reference) ** 2) / unknown.var(), 0)
+            weights, explained = best_blend(reference, unknown)
             table = {"method": method, "unknown": name, "cell_type": known}
             table |= {"correlation": np.corrcoef(unknown, reference)[0, 1:], "blend_weight": weights}
             table |= {"blend_explains": explained, "is_blend": explained >= BLEND_EXPLAINS}
             tables.append(pd.DataFrame(table).sort_values("correlation", ascending=False))
     return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=COLUMNS)
+
+
+def best_blend(reference: Floats, unknown: Floats) -> tuple[Floats, float]:
+    """The mixture of the known types nearest to an unknown, and the share of its variance that this explains."""
+    weights = solve_quadratic(reference @ reference.T, (reference @ unknown)[None])[0]
+    # An even blend can be nearly flat, so it is measured against the spread between types if that is larger.
+    variance = max(unknown.var(), reference.var(axis=0).mean(), 1e-12)
+    return weights, max(1 - np.mean((unknown - weights @ reference) ** 2) / variance, 0)
 
 
 def cluster(levels: pd.DataFrame) -> Floats:

@@ -17,7 +17,7 @@ SINGLE_PRECISION_TOLERANCE = 1e-5  # a smaller tolerance needs double precision
 @dataclass(frozen=True, eq=False)
 class CelfieFit:
     proportions: Floats  # (n_samples, n_types + unknowns); rows sum to 1
-    levels: Floats  # (n_types + unknowns, n_markers)
+    levels: Floats  # (n_types + unknowns, n_markers); NaN where nothing informs a fixed level
     log_likelihood: float
     n_iter: int
     converged: bool
@@ -44,7 +44,7 @@ def fit_celfie(
     """
     inputs.require_at_least(0, unknowns=unknowns, tolerance=tolerance, seed=seed)
     inputs.require_at_least(1, restarts=restarts, max_iterations=max_iterations)
-    meth, unmeth = _sample_counts(meth, depth)
+    meth, unmeth = sample_counts(meth, depth)
     n_samples, n_markers = meth.shape
     if unknowns >= n_samples:
         raise InputError(
@@ -83,7 +83,7 @@ def _given_start(start: ArrayLike, shape: tuple[int, int]) -> Floats:
     return proportions
 
 
-def _sample_counts(meth: ArrayLike, depth: ArrayLike) -> tuple[Floats, Floats]:
+def sample_counts(meth: ArrayLike, depth: ArrayLike) -> tuple[Floats, Floats]:
     methylated = inputs.as_matrix(meth, "The samples' methylated reads")
     reads = inputs.as_depth(depth, "The samples' depth", methylated)
     methylated = np.where(reads > 0, methylated, 0.0)

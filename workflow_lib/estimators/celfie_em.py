@@ -9,6 +9,7 @@ That array is never stored. With ratio = x / (alpha @ beta), type t is given x p
 sums of these over markers (10) and over samples (14) are matrix products.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any
@@ -89,5 +90,9 @@ def update_alpha(alpha: Array, score: Array, reads: Array) -> Array:
 def log_likelihood(model: Model, alpha: Floats, beta: Floats) -> float:
     """Of the samples' reads (1) and of the learned types' reference reads (2), without the binomial coefficients."""
     learned = slice(model.n_fixed, None)
-    samples = sum(np.vdot(x, np.log(alpha @ levels)) for x, levels in zip(model.x, beta, strict=True))
-    return float(samples + np.vdot(model.y[:, learned], np.log(beta[:, learned])))
+    reference = np.vdot(model.y[:, learned], np.log(beta[:, learned]))
+    return samples_log_likelihood(model.x, alpha, beta) + float(reference)
+
+
+def samples_log_likelihood(x: Iterable[Array], alpha: Floats, beta: Floats) -> float:
+    return float(sum(np.vdot(calls, np.log(alpha @ levels)) for calls, levels in zip(x, beta, strict=True)))

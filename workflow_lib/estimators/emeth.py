@@ -162,7 +162,7 @@ def _purity(purity: ArrayLike | None, trusted: NDArray[np.bool_], tumour_given: 
     n_tumours, spread = np.count_nonzero(eta[trusted]), eta[trusted].std()
     needed = max(MIN_PURITY_SPREAD, MIN_RELATIVE_PURITY_SPREAD * eta[trusted].mean())
     if eta.any() and not tumour_given and (n_tumours < MIN_TUMOUR_SAMPLES or spread < needed):
-        raise InputError(
+        raise inputs.TooFewTumours(
             f"EMeth cannot learn the tumour's levels from {n_tumours} sample(s) with a purity above 0, and a standard "
             f"deviation of purity of {spread:.3f}. It needs at least {MIN_TUMOUR_SAMPLES} and {needed:.3f}. "
             + ("" if trusted.all() else f"{np.sum(~trusted)} sample(s) whose verdict is fail do not count. ")

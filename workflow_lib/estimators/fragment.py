@@ -63,7 +63,9 @@ def fit_fragments(
         if not len(sample.count):
             raise InputError("No fragment has a CpG called inside a marker. Check the sample's depth and genome.")
         marker, count = sample.marker.astype(np.intp), sample.count.astype(float)
-        by_pattern = pattern_chances(sample.called[:, None], sample.methylated[:, None], levels.T[marker])
+        by_pattern = np.empty((len(CORRELATIONS) + len(STRAYS), len(marker), len(levels)))
+        for row, own in enumerate(levels):  # a type at a time, as the steps take several times the result's memory
+            by_pattern[:, :, row] = pattern_chances(sample.called, sample.methylated, own[marker])
         chances = by_pattern.mean(axis=0) if patterns is None else _blend(by_pattern, patterns[marker])
         proportions, converged = _maximise(chances, count), patterns is not None
         while not converged and n_iter < max_iter:

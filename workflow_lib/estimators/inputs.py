@@ -8,6 +8,12 @@ from workflow_lib.estimators.simplex import Floats
 
 NOISE_MARGIN = 0.5  # how far noise may carry a level outside 0-1
 MAX_STRAY_SHARE = 0.01  # of the values, beyond that margin
+MARKERS_PER_TYPE = 5  # the fewest that are left for the sake of a type with many gaps
+GAP_SWEEPS = 20  # where several types lack a marker, they are predicted in turn
+
+
+class TooFewTumours(InputError):
+    """EMeth cannot learn the tumour's levels from these samples."""
 
 
 def as_matrix(values: ArrayLike, name: str, shape: tuple[int, ...] | None = None) -> Floats:
@@ -51,16 +57,47 @@ def as_reference(ref_levels: ArrayLike, n_markers: int) -> Floats:
     return reference
 
 
-def fill_reference(reference: Floats) -> tuple[Floats, np.ndarray]:
+def fill_reference(reference: Floats, *, sparingly: bool = False) -> tuple[Floats, np.ndarray]:
     """The reference without NaN, and the markers to use.
 
-    Markers with a gap are left out while at least half remain. Past that, a gap takes its marker's mean level.
+    Markers with a gap are left out while at least half remain. Past that, gaps are predicted from the other types,
+    or if `sparingly`, only when next to no markers are complete.
     """
     known = np.isfinite(reference)
     n_known = known.sum(axis=0)
     complete, measured = n_known == len(reference), n_known > 0
-    mean = np.nansum(reference, axis=0) / np.maximum(n_known, 1)
-    return np.where(known, reference, mean), complete if 2 * complete.sum() >= measured.sum() else measured
+    filled = np.where(known, reference, np.nansum(reference, axis=0) / np.maximum(n_known, 1))
+    fewest = MARKERS_PER_TYPE * len(reference)
+    if 2 * complete.sum() >= measured.sum() or (sparingly and complete.sum() >= fewest):
+        return filled, complete
+    # A type that is mostly predicted is hardly told from the types that predict it.
+    usable = measured & known[2 * known.sum(axis=1) < measured.sum()].all(axis=0)
+    if usable.sum() < fewest:
+        usable = measured
+    filled[:, usable] = _predict_gaps(filled[:, usable], known[:, usable])
+    return filled, usable
+
+
+def _predict_gaps(start: Floats, known: np.ndarray) -> Floats:
+    """The best linear prediction of each gap from the marker's other types (ordinary kriging).
+
+    A plain mean would make a type unlike itself wherever it shares a marker with a relative, and so hand its share to
+    that relative. The errors of this prediction are unrelated to every type's levels, and bias no share.
+    """
+    seen, levels = known.astype(float), start * known
+    shared, squares = seen @ seen.T, levels**2 @ seen.T
+    distances = (squares + squares.T - 2 * levels @ levels.T) / np.maximum(shared, 1)
+    distances = np.where(shared > 0, distances, distances.max())
+    centring = np.eye(len(start)) - 1 / len(start)
+    variances, axes = np.linalg.eigh(-centring @ distances @ centring / 2)
+    # Each distance has its own markers, so they disagree a little. A negative variance shows by how much.
+    floor = max(-2 * variances.min(), 0.01 * variances.mean(), 1e-12)
+    precision = centring @ (axes / np.maximum(variances, floor)) @ axes.T @ centring
+    filled, gaps = start.copy(), [np.flatnonzero(~row) for row in known]
+    for _ in range(GAP_SWEEPS):
+        for row, columns in enumerate(gaps):
+            filled[row, columns] -= precision[row] @ filled[:, columns] / precision[row, row]
+    return np.where(known, start, filled.clip(0, 1))
 
 
 def require_markers(present: np.ndarray, row_name: str = "Sample") -> None:

@@ -17,6 +17,7 @@ METHODS = ("nnls", "ls", "projection", "rls", "svr", "qp")
 HUBER_LIMIT = 1.345  # in robust standard deviations; the default of MASS::rlm and of statsmodels
 SVR_COSTS = (0.01, 0.1, 1.0, 10.0)
 SVR_TUBE = 0.1  # in standard deviations of the sample's levels, as in the R package e1071
+SVR_GAP = 1e-7  # from the least loss, for each marker
 SVR_FOLDS = 5
 SVR_TRIAL_SAMPLES = 5
 LEVEL_MARGIN = 1e-3  # a level of 0 or 1 would make one miscalled read impossible
@@ -46,7 +47,9 @@ def fit_regression(
         raise InputError(f"There is no regression '{method}'. {suggest(method, METHODS)}")
     inputs.require_at_least(0, seed=seed)
     observed = inputs.as_levels(levels, "The sample table")
-    reference, usable = inputs.fill_reference(inputs.as_reference(ref_levels, observed.shape[1]))
+    # With an intercept, small errors in predicted gaps can move all of svr's coefficients together.
+    reference = inputs.as_reference(ref_levels, observed.shape[1])
+    reference, usable = inputs.fill_reference(reference, sparingly=method == "svr")
     reads = np.isfinite(observed) if depth is None else inputs.as_depth(depth, "The samples' depth", observed)
     reads = (reads * usable).astype(float)
     seen = reads > 0
@@ -55,7 +58,7 @@ def fit_regression(
 
     if method == "projection":
         reference, meth = np.clip(reference, LEVEL_MARGIN, 1 - LEVEL_MARGIN), np.clip(observed, 0, 1) * reads
-        coefficients = np.array([_binomial(reference, *counts) for counts in zip(meth, reads, strict=True)])
+        coefficients = np.array([maximise_binomial(reference, *counts) for counts in zip(meth, reads, strict=True)])
     else:
         solve: Callable[[Floats, Floats], Floats]
         if method == "svr":
@@ -88,7 +91,7 @@ def _quadratic(design: Floats, levels: Floats) -> Floats:
     return (free if free.sum() <= 1 else solve_quadratic(gram, linear, start=free))[0]
 
 
-def _binomial(reference: Floats, meth: Floats, depth: Floats) -> Floats:
+def maximise_binomial(reference: Floats, meth: Floats, depth: Floats) -> Floats:
     """The binomial likelihood's maximum on the simplex, by Newton steps that are projected onto it."""
 
     def loss(shares: Floats) -> float:
@@ -124,17 +127,39 @@ def _huber(design: Floats, levels: Floats) -> Floats:
         return RLM(levels, design, M=HuberT(HUBER_LIMIT)).fit(conv="coefs", tol=1e-6).params
 
 
-def _svr(design: Floats, levels: Floats, cost: float, max_iterations: int = 100_000) -> Floats:
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.svm import LinearSVR
+def _svr(design: Floats, levels: Floats, cost: float) -> Floats:
+    """Minimise |w|^2 / 2 + cost sum(max(|r| - tube, 0)) over standardised residuals r, with an intercept among the w.
 
+    That loss is the mean of |r - tube| and |r + tube|, less a constant, so the interior-point method of median
+    regression applies (Portnoy and Koenker 1997). It takes about as many steps however many markers there are.
+    """
     scale = levels.std()
     if scale < 1e-9:
         return _least_squares(design, levels)
-    model = LinearSVR(C=cost, epsilon=SVR_TUBE, tol=1e-3, max_iter=max_iterations, random_state=0)
-    # At a high cost the solver ends by polishing digits that no proportion shows.
-    with warnings.catch_warnings(category=ConvergenceWarning, action="ignore"):
-        return model.fit((design - design.mean(axis=0)) / scale, (levels - levels.mean()) / scale).coef_
+    x = np.column_stack([(design - design.mean(axis=0)) / scale, np.ones(len(levels))])
+    targets = (levels - levels.mean()) / scale + np.array([[-SVR_TUBE], [SVR_TUBE]])
+    # Each residual is `above` - `below`. At the minimum, a part above 0 has the slope 1 or -1.
+    w, slopes = np.zeros(x.shape[1]), np.zeros(targets.shape)
+    above, below = np.maximum(targets, 0) + 0.1, np.maximum(-targets, 0) + 0.1
+    for _ in range(100):
+        up, down = 1 - slopes, 1 + slopes
+        if (gap := np.mean(above * up + below * down) / 2) < SVR_GAP:
+            break
+        barrier, weights = gap / 10, 1 / (above / up + below / down)
+        pull = weights * (above - below - barrier / up + barrier / down)
+        hessian = np.eye(len(w)) + cost * (x.T * weights.mean(axis=0)) @ x
+        d_w = np.linalg.solve(hessian, cost * (slopes + pull).mean(axis=0) @ x - w)
+        d_slopes = pull - weights * (x @ d_w)
+        d_above, d_below = (barrier + above * d_slopes) / up - above, (barrier - below * d_slopes) / down - below
+        shrinking = (d_slopes / up, -d_slopes / down, -d_above / above, -d_below / below)
+        step = 0.99 / max(0.99, *(part.max() for part in shrinking))
+        w, slopes, above, below = (
+            w + step * d_w,
+            slopes + step * d_slopes,
+            above + step * d_above,
+            below + step * d_below,
+        )
+    return w[:-1]
 
 
 def _svr_cost(reference: Floats, observed: Floats, seen: np.ndarray, seed: int) -> float:
@@ -146,6 +171,6 @@ def _svr_cost(reference: Floats, observed: Floats, seen: np.ndarray, seed: int) 
         folds = rng.permutation(len(levels)) % SVR_FOLDS
         for fold, (index, cost) in product(range(SVR_FOLDS), enumerate(SVR_COSTS)):
             train = folds != fold
-            residuals = levels - design @ _svr(design[train], levels[train], cost, max_iterations=1000)
+            residuals = levels - design @ _svr(design[train], levels[train], cost)
             losses[index] += np.abs(residuals[~train] - np.median(residuals[train])).sum()
     return SVR_COSTS[losses.argmin()]

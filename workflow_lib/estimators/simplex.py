@@ -14,6 +14,7 @@ Result = TypeVar("Result")
 
 RIDGE = 1e-11  # relative to the mean curvature; makes the solution unique where two types are identical
 BLOCK_VALUES = 1 << 19
+BOLD_STEPS = 6
 
 
 def one_thread(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -69,7 +70,7 @@ def solve_quadratic(
     free = x > 0
     rows = np.arange(n) if totals is None else np.flatnonzero(totals > 0)
 
-    for _ in range(20 * n_types):  # reached only if rounding makes a type enter and leave for ever
+    for iteration in range(20 * n_types):  # reached only if rounding makes a type enter and leave for ever
         if not len(rows):
             break
         matrix, here, face = gram[rows], x[rows], free[rows]
@@ -79,7 +80,12 @@ def solve_quadratic(
         reach = np.divide(here, here - best, out=np.ones_like(here), where=best < 0)
         step = reach.min(axis=1, keepdims=True)
         leaving = (best < 0) & (reach == step)
-        x[rows] = np.where(leaving, 0.0, np.maximum(here + step * (best - here), 0.0))
+        moved = here + step * (best - here)
+        if iteration < BOLD_STEPS:  # any feasible point will do for a start, so all such types leave at once
+            leaving, moved = best < 0, np.maximum(best, 0.0)
+            if totals is not None:
+                moved *= (totals[rows] / moved.sum(axis=1))[:, None]
+        x[rows] = np.where(leaving, 0.0, np.maximum(moved, 0.0))
 
         # At the minimum, the types that would lower the objective enter.
         gain = linear[rows] - np.einsum("nij,nj->ni", matrix, best) - multiplier

@@ -72,6 +72,11 @@ def _estimation(cohort: Cohort, provenance: Mapping[str, Any]) -> Iterator[str]:
         f"{count(len(atlas.cell_types), 'cell type')} ({count(len(atlas.labels), 'reference methylome')}), "
         f"by {headline}{', and for comparison by ' + series(others) if others else ''}."
     )
+    if "auto" in list(cohort.results.details.get("celfie", {}).get("fit", {}).get("algorithm", ())):
+        yield (
+            "Unlike the published algorithm, celfie kept the atlas's levels fixed, and learned an unknown cell type "
+            "only if the cohort gave evidence for one."
+        )
     for method, rows in cohort.findings.unknowns.groupby("method", sort=False):
         yield f"{method} learned {count(rows['unknown'].nunique(), 'unknown cell type')} from the cohort."
     if failed := int((cohort.qc["verdict"] == "fail").sum()):

@@ -48,12 +48,8 @@ def cautions(cohort: Cohort) -> Iterator[str]:
     unknown = cohort.trusted[[name for name in cohort.shares if is_unknown(name)]].sum(axis=1).mean()
     if unknown >= LARGE_UNKNOWN:
         yield f"On average {unknown:.0%} of the DNA is unknown: {cohort.headline} gave it to no type in the atlas."
-    unknowns = cohort.findings.unknowns
-    for (method, name), rows in unknowns[unknowns["is_blend"].astype(bool)].groupby(["method", "unknown"], sort=False):
-        yield (
-            f"{method}'s {name} is mostly a blend of known types, led by {blend(rows)}. "
-            f"Such an unknown takes signal from them, so {method} may put them too low."
-        )
+    fit = cohort.results.details.get("celfie", {}).get("fit", pd.DataFrame())
+    yield from (text for text in fit.get("warnings", ()) if isinstance(text, str) and text)
     tests = cohort.findings.group_tests
     if (tests["q"][tests["method"] == cohort.headline] < SIGNIFICANT).sum() > 1:
         yield "Shares add up to 100%, so when one type rises the others fall. " + (
