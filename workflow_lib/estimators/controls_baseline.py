@@ -1,0 +1,168 @@
+"""Healthy samples at the markers: their mean, each marker's scatter, and how they vary together.
+
+    level = mean + effects @ directions + noise,    effects ~ Normal(0, variances)
+    Var(noise) = level (1 - level) (per_read / depth + per_person)
+
+The directions are each cell type's levels less the mean, three shifts of the assay, and the controls' own factors.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from workflow_lib.tables import Floats
+
+N_SHIFTS = 3  # of all high levels, all low ones and all middle ones
+MIN_SHIFT = 0.002  # a standard deviation that even controls which happen to agree must allow
+MAX_FACTORS, CONTROLS_PER_FACTOR = 5, 6
+PRIOR_CONTROLS = 5  # the weight of all markers' scatter in each one's
+MIN_SEEN = 3  # controls that cover a marker
+TAIL_FREEDOM = 4  # of Student's t
+ARRAY_EDGE = 0.02  # an array's noise does not vanish at 0 and 1
+MIN_VARIANCE = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Measured:
+    """Rows by markers."""
+
+    levels: Floats  # 0 where missing
+    depth: Floats  # 0 where missing, and infinite for arrays
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Measured":
+        return Measured(self.levels[rows], self.depth[rows])
+
+    def __len__(self) -> int:
+        return len(self.levels)
+
+    @property
+    def per_read(self) -> Floats:
+        return 1 / np.maximum(self.depth, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Baseline:
+    mean: Floats  # (n_markers,)
+    error: Floats  # the variance of that mean
+    rate: Floats  # the mean, kept off 0 and 1 for use in variances
+    per_read: Floats  # 1 for binomial counts, more where a read spans several CpGs
+    per_person: Floats
+    weight: Floats  # 0 where too few controls are covered, and below 1 where markers share their reads
+    directions: Floats  # (n_types + N_SHIFTS + n_factors, n_markers)
+    variances: Floats  # of the effect along each
+
+
+def bounded(residuals: Floats, variance: Floats, step: Floats) -> Floats:
+    """Residuals as Student's t weighs them, scaled and centred so that a small shift of their mean passes unchanged.
+
+    `step` is how far one read moves the level, signed towards one half. A single read is never an outlier, however
+    rare, and the skew of small counts must not become a bias. The constants join the Gaussian and the Poisson limits.
+    """
+    grain = step * step
+    width = variance + grain
+    damped = residuals / (1 + residuals * residuals / (TAIL_FREEDOM * width))
+    return (damped + step * variance / (14.6 * variance + 5 * grain)) / (0.8 - 0.17 * variance / width)
+
+
+def learn_baseline(controls: Measured, type_levels: Floats, redundancy: Floats, *, factors: bool = True) -> Baseline:
+    seen, inverse = (controls.depth > 0).astype(float), controls.per_read
+    usable = seen.sum(axis=0) >= MIN_SEEN
+    seen *= usable
+    weights = seen / (inverse + 0.01)
+    mean = _average(controls.levels, weights)
+    rate = _off_the_edges(mean, controls.depth.sum(axis=0))
+    binomial, residuals = rate * (1 - rate), (controls.levels - mean) * seen
+    directions = np.vstack([type_levels - mean, mean, 1 - mean, 4 * binomial])
+
+    left, spent = residuals, 1
+    for last in (False, True):
+        per_read, per_person = _scatter(left**2 / binomial, seen, inverse, binomial, spent)
+        variance = binomial * (per_read * inverse + per_person)
+        weights = seen / variance
+        metric = weights.mean(axis=0) / redundancy
+        if not last:
+            scores = _factor_scores(residuals, weights, directions, metric) if factors else np.empty((len(seen), 0))
+            loadings = scores.T @ residuals
+            residuals, spent = residuals - seen * (scores @ loadings), 1 + len(loadings)
+        variances, effects = _effect_variances(residuals + (1 - seen) * (residuals - left), directions, metric, spent)
+        left = (residuals - effects @ directions) * seen
+
+    mean = mean + _average(bounded(left, variance, per_read * inverse * (1 - 2 * rate)) - left, weights)
+    directions[: len(type_levels)] = type_levels - mean
+    variances[-N_SHIFTS:] += MIN_SHIFT**2
+    return Baseline(
+        mean,
+        1 / (weights.sum(axis=0) + ~usable),
+        rate,
+        per_read,
+        per_person,
+        usable / redundancy,
+        np.vstack([directions, loadings]),
+        np.append(variances, np.full(len(loadings), 1 / len(seen))),
+    )
+
+
+def _average(values: Floats, weights: Floats) -> Floats:
+    return (values * weights).sum(axis=0) / (weights.sum(axis=0) + 1e-300)
+
+
+def _off_the_edges(mean: Floats, reads: Floats) -> Floats:
+    """Where the controls have next to no reads of one kind, similar markers say how rare those are."""
+    if np.isinf(reads).any():
+        return np.clip(mean, ARRAY_EDGE, 1 - ARRAY_EDGE)
+    minor = np.minimum(mean, 1 - mean) * reads
+    few = minor < 5
+    prior_reads = max((reads[few].sum() + 2) / (minor[few].sum() + 1), 2)
+    rate = (minor + 1) / (reads + prior_reads)
+    return np.where(mean < 0.5, rate, 1 - rate)
+
+
+def _scatter(squares: Floats, seen: Floats, inverse: Floats, binomial: Floats, spent: int) -> tuple[Floats, Floats]:
+    """Each marker's `per_read` and `per_person`: a line through all markers' `squares`, times its own shrunk ratio."""
+    counts = seen.sum(axis=0)
+    squares = squares * (counts / np.maximum(counts - spent, 1))
+    per_read, per_person = 1.0, max(float(np.median(_average(squares, seen))), MIN_VARIANCE)
+    for _ in range(2):
+        expected = per_read * inverse + per_person
+        # A square says less about its variance where the counts are small.
+        worth = seen / (1 + (per_read * inverse) ** 2 / (2 * binomial * expected))
+        weights = worth / expected**2
+        total = weights.sum() + 1e-300
+        centre, level = np.vdot(weights, inverse) / total, np.vdot(weights, squares) / total
+        weights *= inverse - centre
+        # Where all depths are alike the slope is unknown, and the binomial's stands in.
+        prior = (centre**2 * total) * 1e-3 + 1e-300
+        slope = (np.vdot(weights, squares) + prior) / (np.vdot(weights, inverse) + prior)
+        per_read = max(min(slope, level / (centre + 1e-300)), 1.0)
+        per_person = max(level - per_read * centre, MIN_VARIANCE)
+    ratio = ((worth * squares / (per_read * inverse + per_person)).sum(axis=0) + PRIOR_CONTROLS) / (
+        worth.sum(axis=0) + PRIOR_CONTROLS
+    )
+    return per_read * ratio, per_person * ratio
+
+
+def _factor_scores(residuals: Floats, weights: Floats, directions: Floats, metric: Floats) -> Floats:
+    """Orthonormal columns: the patterns among the controls, beyond the directions, that stand out from noise."""
+    weighted = directions * metric
+    effects = np.linalg.lstsq(weighted @ directions.T, weighted @ residuals.T, rcond=1e-10)[0].T
+    rest = (residuals - effects @ directions) * np.sqrt(weights)
+    rest = np.clip(rest / (rest.std(axis=1, keepdims=True) + 1e-300), -3, 3)
+    n_controls, n_markers = len(rest), max(np.count_nonzero(metric) - len(directions), 1)
+    values, vectors = np.linalg.eigh(rest @ rest.T)
+    edge = values[1:].mean() * (1 + np.sqrt(n_controls / n_markers)) ** 2  # Marchenko and Pastur's
+    count = min(int((values > 1.1 * edge).sum()), MAX_FACTORS, n_controls // CONTROLS_PER_FACTOR)
+    return vectors[:, ::-1][:, :count]
+
+
+def _effect_variances(residuals: Floats, directions: Floats, metric: Floats, spent: int) -> tuple[Floats, Floats]:
+    """The most likely variance along each direction, by MacKay's updates, and each control's effects."""
+    weighted = directions * metric
+    gram, linear = weighted @ directions.T, weighted @ residuals.T
+    variances = np.full(len(gram), 1e-3)
+    for _ in range(12):
+        inverse = np.linalg.inv(np.eye(len(gram)) + gram * variances)
+        scores = inverse @ linear
+        effects = scores.T * variances
+        expected = (len(residuals) - spent) * (inverse * gram.T).sum(axis=1)
+        variances = np.minimum(variances * (scores**2).sum(axis=1) / (expected + 1e-300), 1)
+    return variances, effects

@@ -1,0 +1,131 @@
+"""Each sample's distance from the baseline along each cell type, by robust generalised least squares."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workflow_lib.estimators.controls_baseline import N_SHIFTS, Baseline, Measured, bounded
+from workflow_lib.estimators.simplex import weighted_gram
+from workflow_lib.tables import Floats
+
+Flags = NDArray[np.bool_]
+
+FREE, LOOSE = 1.0, 0.1**2  # prior variances: of a type that has changed, and of any type when outliers are judged
+ROBUST_STEPS = 2
+PRIOR_MARKERS = 10  # the weight of the controls' scatter in a sample's own
+MAX_DONOR = 1.5  # how far a donor may be from the atlas, relative to the type's distance from the controls
+LEAK = 0.03  # the share of a donor's squared deviation that may lie along any one other direction
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """Columns are the types, then the groups, then the shifts of the assay."""
+
+    excess: Floats  # (n_samples, n_columns)
+    variance: Floats  # from noise and the other directions, but not from healthy people's own share of the column
+    leak: Floats  # further variance, since the donor of a changed type may resemble this one
+    growth: Floats  # the counting variance that each unit of excess adds; times that variance, the third cumulant
+    counting: Floats  # the least variance that the sample's reads allow
+    scatter: Floats  # (n_samples,), the variance that no direction explains, relative to the baseline's
+
+
+@dataclass(frozen=True, eq=False)
+class Equations:
+    """The normal equations of the effects."""
+
+    gram: Floats  # (n_samples, n_directions, n_directions)
+    linear: Floats  # (n_samples, n_directions)
+
+
+def fit_samples(samples: Measured, baseline: Baseline, sums: Floats, changed: Flags, start: Floats) -> tuple[Fit, Equations]:
+    """`sums` is (n_types + n_groups, n_types). The `changed` types (n_samples, n_types) are free, and about `start`."""
+    n_types, directions = sums.shape[1], baseline.directions
+    seen, difference = (samples.depth > 0) * baseline.weight, samples.levels - baseline.mean
+    per_read = np.minimum(baseline.per_read * samples.per_read, 1)
+    rate = baseline.rate
+    if any_changed := changed.any():
+        rate = np.clip(rate + (start * changed) @ directions[:n_types], rate / 2, (1 + rate) / 2)
+    binomial, step = rate * (1 - rate), per_read * (1 - 2 * rate)
+    variance = binomial * (per_read + baseline.per_person) + baseline.error
+    prior = priors(baseline, changed)
+    loose = prior + LOOSE * (np.arange(len(directions)) < n_types)
+
+    weights = seen / variance
+    gram = weighted_gram(directions, weights)
+    covariance = loose[..., None] * _inverse(gram, loose)
+    fitted = _times(covariance, (weights * difference) @ directions.T) @ directions
+    donor = np.zeros(len(seen))
+    if any_changed:
+        deviation = _donor_variance(difference - fitted, variance, seen, start * changed, baseline)
+        variance = variance + deviation
+        weights = seen / variance
+        gram, donor = weighted_gram(directions, weights), (weights * deviation).sum(axis=1)
+        covariance = loose[..., None] * _inverse(gram, loose)
+    spare = np.maximum(1 - np.einsum("nij,nji->n", covariance, gram) / (seen.sum(axis=1) + 1e-300), 0.2)
+    scatter = _scatter(difference - fitted, variance, step, seen, spare)
+    variance = variance * scatter[:, None]
+    for _ in range(ROBUST_STEPS):
+        linear = (weights * (fitted + bounded(difference - fitted, variance, step))) @ directions.T
+        fitted = _times(covariance, linear) @ directions
+    gram, linear = gram / scatter[:, None, None], linear / scatter[:, None]
+
+    columns = _columns(sums, len(directions))
+    excess, error = estimate(gram, linear, prior, sums)
+    along = columns / columns.sum(axis=1, keepdims=True) @ directions
+    information = weights @ (along * along).T + 1e-12
+    growth = np.maximum((weights * weights * step) @ (along * along * along).T, 0) / information**2
+    counting = 1 / ((seen / (binomial * per_read + 1e-12)) @ (along * along).T + 1e-12)
+    return Fit(excess, error, LEAK * (donor / scatter)[:, None] * error, growth, counting, scatter), Equations(gram, linear)
+
+
+def priors(baseline: Baseline, changed: Flags) -> Floats:
+    return baseline.variances + FREE * np.pad(changed, ((0, 0), (0, len(baseline.variances) - changed.shape[1])))
+
+
+def estimate(gram: Floats, linear: Floats, prior: Floats, sums: Floats) -> tuple[Floats, Floats]:
+    """Each column's excess and its variance, if that column alone is free and all else follows its prior."""
+    columns = _columns(sums, prior.shape[1])
+    blends = columns / columns.sum(axis=1, keepdims=True)
+    inverse = _inverse(gram, prior)
+    scores, covariance = _times(inverse, linear), prior[..., None] * inverse
+    information = ((blends @ inverse @ gram) * blends).sum(axis=2) + 1e-2
+    unexplained = ((blends @ inverse) * columns).sum(axis=2)
+    excess = (prior * scores) @ columns.T + unexplained * (scores @ blends.T) / information
+    return excess, np.abs(((columns @ covariance) * columns).sum(axis=2)) + unexplained**2 / information
+
+
+def _columns(sums: Floats, n_directions: int) -> Floats:
+    n_types = sums.shape[1]
+    return np.vstack([np.pad(sums, ((0, 0), (0, n_directions - n_types))), np.eye(N_SHIFTS, n_directions, n_types)])
+
+
+def _inverse(gram: Floats, prior: Floats) -> Floats:
+    return np.linalg.inv(np.eye(prior.shape[1]) + gram * prior[:, None, :])
+
+
+def _times(matrices: Floats, vectors: Floats) -> Floats:
+    return (matrices @ vectors[..., None])[..., 0]
+
+
+def _donor_variance(residuals: Floats, variance: Floats, seen: Floats, excess: Floats, baseline: Baseline) -> Floats:
+    """The variance at each marker that comes from the changed types' donor not being the atlas's."""
+    contrast = baseline.directions[: excess.shape[1]]
+    levels = np.clip(baseline.mean + contrast, 0, 1)
+    shapes = levels * (1 - levels) + 0.02
+    shapes *= ((contrast**2).mean(axis=1) / shapes.mean(axis=1))[:, None]
+    shape = excess**2 @ shapes
+    weights = seen * shape / (variance + 0.25 * shape) ** 2
+    size = (weights * (residuals**2 - variance)).sum(axis=1) / ((weights * shape).sum(axis=1) + 1e-300)
+    return np.clip(size, 0, MAX_DONOR**2)[:, None] * shape
+
+
+def _scatter(residuals: Floats, variance: Floats, step: Floats, seen: Floats, spare: Floats) -> Floats:
+    """The mean square of the residuals over their variance. No one marker counts for much, nor do rare counts."""
+    width, squares = variance + step * step, residuals * residuals
+    squares /= width
+    expected = (seen * variance / width).sum(axis=1) * spare + PRIOR_MARKERS
+    scatter = np.ones(len(seen))
+    for _ in range(2):
+        scatter = ((seen * np.minimum(squares, 9 * scatter[:, None])).sum(axis=1) + PRIOR_MARKERS) / expected
+    return scatter

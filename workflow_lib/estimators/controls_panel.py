@@ -1,0 +1,140 @@
+"""From the controls and the atlas to all that a sample is compared with."""
+
+from dataclasses import dataclass, fields
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import stdtrit
+
+from workflow_lib.errors import InputError
+from workflow_lib.estimators import inputs
+from workflow_lib.estimators.controls_baseline import N_SHIFTS, Baseline, Measured, learn_baseline
+from workflow_lib.estimators.controls_fit import Fit, Flags, fit_samples
+from workflow_lib.estimators.controls_null import Calibration, calibrate
+from workflow_lib.estimators.controls_types import Types, learn_types
+from workflow_lib.estimators.simplex import one_thread, solve_quadratic
+from workflow_lib.tables import Floats
+
+MIN_CONTROLS = 6
+MAX_FOLDS = 20  # with more controls than this, several are left out at a time
+FALSE_SUSPECT = 0.02  # the chance that a set of healthy controls loses one
+MAX_SUSPECTS = 1 / 4
+FALSE_UNLIKE = 0.002
+MIN_UNLIKE = 1.5  # times the controls' scatter
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    controls: Measured
+    suspect: Flags  # (n_controls,), set aside as unlike the rest
+    types: Types
+    sums: Floats  # (n_types + n_groups, n_types)
+    baseline: Baseline
+    folds: list[tuple[np.ndarray, Baseline]]  # rows among the controls that were kept, and the baseline of the others
+    calibration: Calibration
+    held_out: Fit  # of the controls that were kept, each against its fold's baseline
+
+    @property
+    def kept(self) -> Measured:
+        return self.controls[~self.suspect]
+
+
+def measured(levels: ArrayLike, depth: ArrayLike | None, name: str, n_markers: int | None = None) -> Measured:
+    values = inputs.as_levels(levels, name)
+    if n_markers not in (None, values.shape[1]):
+        raise InputError(f"{name} has {values.shape[1]} markers and the controls {n_markers}. Give them the same.")
+    reads = np.where(np.isnan(values), 0, np.inf) if depth is None else inputs.as_depth(depth, f"{name}'s depth", values)
+    return Measured(np.where(reads > 0, values, 0), reads)
+
+
+@one_thread
+def learn_panel(
+    levels: ArrayLike,
+    depth: ArrayLike | None,
+    ref_levels: ArrayLike,
+    ref_depth: ArrayLike | None,
+    type_index: ArrayLike,
+    *,
+    groups: ArrayLike | None = None,
+    redundancy: ArrayLike = 1.0,
+) -> Panel:
+    """Learn what is healthy.
+
+    `levels` is (n_controls, n_markers) and `ref_levels` (n_replicates, n_markers), with NaN where missing. Each has a
+    depth of its shape, or None for arrays. `type_index` numbers each replicate's type from 0. `groups` is
+    (n_groups, n_types), 1 where a type counts towards a sum. `redundancy` is how many markers share each one's reads.
+    """
+    controls = measured(levels, depth, "The control table")
+    if len(controls) < MIN_CONTROLS:
+        raise InputError(f"There are {len(controls)} controls, but the comparison needs at least {MIN_CONTROLS}.")
+    reference = measured(ref_levels, ref_depth, "The reference table", controls.levels.shape[1])
+    types = learn_types(reference.levels, reference.depth, np.asarray(type_index, np.intp))
+    n_types = len(types.levels)
+    sums = np.vstack([np.eye(n_types), np.reshape([] if groups is None else groups, (-1, n_types))])
+    repeats = np.where((reference.depth > 0).any(axis=0), redundancy, np.inf)
+
+    suspect = np.zeros(len(controls), bool)
+    room = min(int(MAX_SUSPECTS * len(controls)), len(controls) - MIN_CONTROLS + 1)
+    while suspect.sum() < room:
+        rest = controls[~suspect]
+        baseline = learn_baseline(rest, types.levels, repeats, factors=False)
+        found = _suspects(rest, baseline, sums[:n_types], room - suspect.sum())
+        if not len(found):
+            break
+        suspect[np.flatnonzero(~suspect)[found]] = True
+
+    kept = controls[~suspect]
+    baseline = learn_baseline(kept, types.levels, repeats)
+    everyone = np.arange(len(kept))
+    parts = [everyone[first::MAX_FOLDS] for first in everyone[:MAX_FOLDS]]
+    folds = [(rows, learn_baseline(kept[np.delete(everyone, rows)], types.levels, repeats)) for rows in parts]
+    fits = [fit_unchanged(kept[rows], others, sums) for rows, others in folds]
+    held_out = gather(fits, parts)
+    calibration = calibrate(held_out.excess, held_out.variance, _shares(baseline, sums))
+    return Panel(controls, suspect, types, sums, baseline, folds, calibration, held_out)
+
+
+def fit_unchanged(samples: Measured, baseline: Baseline, sums: Floats) -> Fit:
+    nothing = np.zeros((len(samples), sums.shape[1]))
+    return fit_samples(samples, baseline, sums, nothing > 0, nothing)[0]
+
+
+Rows = TypeVar("Rows")
+
+
+def gather(parts: list[Rows], rows: list[np.ndarray]) -> Rows:
+    """One result from several, whose arrays each hold these rows of it."""
+    order = np.argsort(np.concatenate(rows))
+    names = [field.name for field in fields(parts[0])]  # type: ignore[arg-type]
+    return type(parts[0])(*(np.concatenate([getattr(part, name) for part in parts])[order] for name in names))
+
+
+def scatter_limit(scatter: Floats, chance: float) -> float:
+    """The scatter that a sample like these controls exceeds with this chance, or that is at least of some size."""
+    logs = np.log(scatter)
+    spread = logs.std(ddof=1) * np.sqrt(1 + 1 / len(logs))
+    return float(np.exp(logs.mean() + max(-stdtrit(len(logs) + 3, chance) * spread, np.log(MIN_UNLIKE))))
+
+
+def _shares(baseline: Baseline, sums: Floats) -> Floats:
+    """Roughly what the controls have of each column."""
+    contrast = baseline.directions[: sums.shape[1]]
+    gram = (contrast * baseline.weight) @ contrast.T
+    return np.append(sums @ solve_quadratic(gram, np.zeros((1, len(gram))))[0], np.full(N_SHIFTS, np.inf))
+
+
+def _suspects(controls: Measured, baseline: Baseline, sums: Floats, room: int) -> np.ndarray:
+    """The controls that the rest reject. Those far from the median are judged together, lest they hide each other."""
+    fit = fit_unchanged(controls, baseline, sums)
+    values = np.column_stack([fit.excess, np.log(fit.scatter)])
+    distance = np.abs(values - np.median(values, axis=0))
+    noise = np.column_stack([fit.variance, np.full(len(values), 0.01)])
+    between = np.maximum((1.4826 * np.median(distance, axis=0)) ** 2 - np.median(noise, axis=0), 0)
+    worst = (distance / np.sqrt(noise + between)).max(axis=1)
+    far = np.argsort(-worst)[: min(room, (worst > 3.5).sum())]
+    rest = np.delete(np.arange(len(controls)), far)
+    null = calibrate(fit.excess[rest], fit.variance[rest], _shares(baseline, sums)).null(fit, fit.variance)
+    chance = FALSE_SUSPECT / len(controls)
+    rejected = np.minimum(null.above(fit.excess), 4 * null.below(fit.excess)).min(axis=1) < chance / values.shape[1]
+    return far[(rejected | (fit.scatter > scatter_limit(fit.scatter[rest], chance / 2)))[far]]

@@ -1,0 +1,50 @@
+"""What an atlas says about the DNA that a cell type would add to a sample."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workflow_lib.tables import Floats
+
+ENOUGH_READS = 30  # beyond these, donors differ by more than counting does
+PRIOR_SPREAD, PRIOR_DONORS = 0.12, 2  # of a donor's strength, where replicates do not show it
+MAX_SPREAD = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class Types:
+    levels: Floats  # (n_types, n_markers), as expected of a new donor
+    spread: Floats  # (n_types,), the relative error of an excess that comes from not knowing the donor
+
+
+def learn_types(levels: Floats, depth: Floats, type_index: NDArray[np.intp]) -> Types:
+    """`levels` and `depth` (infinite for arrays, 0 where missing) are (n_replicates, n_markers)."""
+    member = (type_index == np.arange(type_index.max() + 1)[:, None]).astype(float)
+    weights = np.divide(1, 1 + ENOUGH_READS / np.maximum(depth, 1e-9), where=depth > 0, out=np.zeros(depth.shape))
+    total = member @ weights
+    means = np.divide(member @ (weights * levels), total, where=total > 0, out=np.full(total.shape, np.nan))
+    # A gap is filled with what the other types have, so that it cannot pass for a marker.
+    usual = np.ma.median(np.ma.masked_invalid(means), axis=0).filled(0.5)
+    means = np.where(total > 0, means, usual)
+
+    deviations = (levels - means[type_index]) * (depth > 0)
+    concentration = member @ weights**2 / np.maximum(total, 1e-9) ** 2
+    scatter = (member @ (weights * deviations**2) / np.maximum(total, 1e-9) * concentration).mean(axis=1)
+    noise = scatter / np.maximum(1 - concentration.mean(axis=1), 0.1)
+
+    contrast = means - usual
+    strength = (deviations * contrast[type_index]).sum(axis=1) / ((contrast**2).sum(axis=1) + 1e-9)[type_index]
+    donors = member.sum(axis=1)
+    variance = (member @ strength**2 * (1 + 1 / donors) + PRIOR_DONORS * PRIOR_SPREAD**2) / (donors - 1 + PRIOR_DONORS)
+    return Types(_without_noise(means, noise), np.minimum(np.sqrt(variance), MAX_SPREAD))
+
+
+def _without_noise(means: Floats, noise: Floats) -> Floats:
+    """The best linear prediction of each type's levels from all types' means, whose errors have variance `noise`.
+
+    What is particular to the atlas's few donors is not in a patient, so a fit to the plain means finds too little.
+    """
+    centred, scale = means - means.mean(), np.sqrt(noise + 1e-10)[:, None]
+    values, vectors = np.linalg.eigh((centred / scale) @ (centred / scale).T / means.shape[1])
+    return means - scale * ((vectors / np.maximum(values, 1)) @ vectors.T @ (centred / scale))
