@@ -12,17 +12,19 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from workflow_lib.estimators.controls_baseline import N_SHIFTS, Baseline, Measured
-from workflow_lib.estimators.controls_fit import Equations, Fit, Flags, estimate, fit_samples, priors
+from workflow_lib.estimators.controls_fit import FREE, Equations, Fit, Flags, estimate, fit_samples
 from workflow_lib.estimators.controls_null import Null
 from workflow_lib.estimators.controls_panel import FALSE_UNLIKE, Panel, gather, measured, scatter_limit
 from workflow_lib.estimators.simplex import one_thread
 from workflow_lib.tables import Floats
 
 FALSE_ALARMS = 0.05  # of healthy samples, over all types and groups
-TAIL, Z_POWER = 0.025, 1.645
+BULK = 0.1  # a share of the controls' DNA
+TAIL, Z_INTERVAL, Z_POWER = 0.025, 1.96, 1.645
 MAX_STEPS = 8
 NEEDED = 2.0  # standard errors by which a type must improve on the others
 RESEMBLANCE = 0.1  # the part of a type's evidence that its donor may give to a relative
+MIN_SHIFT = 0.01  # in level; a smaller one is allowed for without a word
 TOO_FEW_READS = 0.1  # a share that counting alone would hide
 BLOCK_VALUES = 1 << 16
 
@@ -73,26 +75,30 @@ def blocks(n_samples: int, panel: Panel) -> list[np.ndarray]:
     return np.split(np.arange(n_samples), range(size, n_samples, size))
 
 
-def call_level(panel: Panel) -> float:
-    """Šidák's level for each of the types and groups."""
-    return float(1 - (1 - FALSE_ALARMS) ** (1 / len(panel.sums)))
+def call_level(panel: Panel) -> Floats:
+    """Each column's part of the false alarms. The bulk of a healthy sample swings from day to day, and gets less."""
+    shares = panel.calibration.shares
+    weights = np.where(np.isinf(shares), 0, 1 / (1 + (np.minimum(shares, 1) / BULK) ** 2))
+    return 1 - (1 - FALSE_ALARMS) ** np.maximum(weights / weights.sum(), 1e-6)
 
 
 def detection_limit(null: Null, fit: Fit, panel: Panel) -> Floats:
-    return np.minimum(_reach(null.reach_up(call_level(panel)), Z_POWER, null.width, fit.growth, _spread(panel)), 1)
-
-
-def _spread(panel: Panel) -> Floats:
-    return np.append(panel.sums @ panel.types.spread / panel.sums.sum(axis=1), np.zeros(N_SHIFTS))
-
-
-def _reach(start: Floats, z: Floats | float, width: Floats, growth: Floats, spread: Floats) -> Floats:
-    """The x that lies z of its own standard errors above `start`. Its variance grows with its reads and its donor."""
-    x = start + z * width
+    """The excess that lies far enough above the call's threshold, given its own reads' and its donor's variance."""
+    threshold, weakest = null.reach_up(call_level(panel)), -np.expm1(-Z_POWER * fit.spread)
+    limit = threshold
     for _ in range(8):
-        positive = np.maximum(x, 0)
-        x = start + z * np.sqrt(width**2 + growth * positive + (spread * x) ** 2)
-    return x
+        limit = threshold + np.hypot(Z_POWER * np.sqrt(null.width**2 + fit.growth * limit), weakest * limit)
+    return np.minimum(limit, 1)
+
+
+def interval(excess: Floats, null: Null, growth: Floats, spread: Floats) -> tuple[Floats, Floats]:
+    """The donor's strength multiplies an excess, so it widens the interval without carrying it across zero."""
+    up, down = null.reach_up(TAIL), null.reach_down(TAIL)
+    stronger, weaker = -np.expm1(-Z_INTERVAL * spread), np.expm1(Z_INTERVAL * spread)
+    reads = Z_INTERVAL**2 * growth / 2
+    lower = excess - np.hypot(up, np.maximum(stronger * (excess - up), -weaker * excess).clip(0))
+    upper = excess + reads + np.hypot(down, np.maximum(weaker * excess, -stronger * (excess + down)).clip(0))
+    return np.minimum(lower, 1), np.minimum(upper, 1)
 
 
 def _compare(samples: Measured, panel: Panel, baseline: Baseline, without: np.ndarray | None = None) -> Comparison:
@@ -115,7 +121,7 @@ def _compare(samples: Measured, panel: Panel, baseline: Baseline, without: np.nd
         z = start[rows] / null.width[:, :n_types]
 
         possible = _can_fall(start[rows], panel)
-        evident = (now[0][:, :n_types] < level) | (possible & (now[1][:, :n_types] < level))
+        evident = (now[0] < level)[:, :n_types] | (possible & (now[1] < level)[:, :n_types])
         # A rise of one type can be a fall of another, and rises are what tissues do.
         merit = np.where(evident & ~changed[rows] & ~dropped[rows], z**2 * np.where(z > 0, 1, 0.8), 0)
         idle = changed[rows] & (abs(z) < NEEDED) & (changed[rows].sum(axis=1) > 1)[:, None]
@@ -157,13 +163,10 @@ def _conclude(
     swapped = Null(null.centre, width, null.freedom, null.skew, null.grain)
     p = np.where(instead_of >= 0, swapped.above(excess + null.centre), p)
 
-    spread, z = _spread(panel), swapped.reach_down(TAIL) / width
-    lower = excess - np.hypot(swapped.reach_up(TAIL), z * spread * np.maximum(excess - swapped.reach_up(TAIL), 0) / (1 + z * spread))
-    upper = _reach(excess, z, width, fit.growth, spread)
-    # The groups that hold only one of two such types are as open as the type.
+    lower, upper = interval(excess, swapped, fit.growth, fit.spread)
     held_out = panel.held_out.scatter
-    shifts = np.minimum(above, below)[:, n_columns:].min(axis=1)
-    values = np.minimum(excess, 1), np.minimum(lower, 1), np.minimum(upper, 1), p, limit, call, instead_of
+    shifts = np.where(abs(excess) > MIN_SHIFT, np.minimum(above, below), 1)[:, n_columns:].min(axis=1)
+    values = np.minimum(excess, 1), lower, upper, p, limit, call, instead_of
     return Comparison(
         *(value[:, :n_columns] for value in values),
         ((4 * np.sqrt(fit.counting) > TOO_FEW_READS) & (call == 0))[:, :n_columns],
@@ -178,9 +181,9 @@ def _alternatives(
 ) -> list[tuple[int, float, float]]:
     """The types that would explain the sample about as well as `kind`: each one's excess then, and relative error."""
     n_types = len(changed)
-    rest = changed & (np.arange(n_types) != kind)
     # Row 0 has neither type free; row 1 + k has type k free in its place.
-    prior = priors(baseline, np.vstack([rest, rest | np.eye(n_types, dtype=bool)]))
+    prior = equations.prior[row] + FREE * np.eye(n_types + 1, equations.prior.shape[1], -1)
+    prior[:, kind] = baseline.variances[kind]
     values, variances = estimate(equations.gram[row][None], equations.linear[row][None], prior, panel.sums[:n_types])
     values = values[:, :n_types] - null.centre[row, :n_types]
     # What the calibration added to the fit's variance stays; what it took off is taken in proportion.

@@ -10,10 +10,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from workflow_lib.estimators.controls_types import Types
 from workflow_lib.tables import Floats
 
 N_SHIFTS = 3  # of all high levels, all low ones and all middle ones
-MIN_SHIFT = 0.002  # a standard deviation that even controls which happen to agree must allow
+MIN_SHIFT = 0.001  # a standard deviation that even controls which happen to agree must allow
 MAX_FACTORS, CONTROLS_PER_FACTOR = 5, 6
 PRIOR_CONTROLS = 5  # the weight of all markers' scatter in each one's
 MIN_SEEN = 3  # controls that cover a marker
@@ -50,6 +51,7 @@ class Baseline:
     weight: Floats  # 0 where too few controls are covered, and below 1 where markers share their reads
     directions: Floats  # (n_types + N_SHIFTS + n_factors, n_markers)
     variances: Floats  # of the effect along each
+    types: Types
 
 
 def bounded(residuals: Floats, variance: Floats, step: Floats) -> Floats:
@@ -61,10 +63,15 @@ def bounded(residuals: Floats, variance: Floats, step: Floats) -> Floats:
     grain = step * step
     width = variance + grain
     damped = residuals / (1 + residuals * residuals / (TAIL_FREEDOM * width))
-    return (damped + step * variance / (14.6 * variance + 5 * grain)) / (0.8 - 0.17 * variance / width)
+    return (damped + step * variance / (14.6 * variance + 5 * grain)) / slope(variance / width)
 
 
-def learn_baseline(controls: Measured, type_levels: Floats, redundancy: Floats, *, factors: bool = True) -> Baseline:
+def slope(smoothness: Floats) -> Floats:
+    """The mean slope of t's damping: from that of rare counts, at smoothness 0, to that of Gaussian noise, at 1."""
+    return 0.8 - 0.17 * smoothness
+
+
+def learn_baseline(controls: Measured, types: Types, redundancy: Floats, *, factors: bool = True) -> Baseline:
     seen, inverse = (controls.depth > 0).astype(float), controls.per_read
     usable = seen.sum(axis=0) >= MIN_SEEN
     seen *= usable
@@ -72,7 +79,7 @@ def learn_baseline(controls: Measured, type_levels: Floats, redundancy: Floats, 
     mean = _average(controls.levels, weights)
     rate = _off_the_edges(mean, controls.depth.sum(axis=0))
     binomial, residuals = rate * (1 - rate), (controls.levels - mean) * seen
-    directions = np.vstack([type_levels - mean, mean, 1 - mean, 4 * binomial])
+    directions = np.vstack([types.levels - mean, mean, 1 - mean, 4 * binomial])
 
     left, spent = residuals, 1
     for last in (False, True):
@@ -88,7 +95,7 @@ def learn_baseline(controls: Measured, type_levels: Floats, redundancy: Floats, 
         left = (residuals - effects @ directions) * seen
 
     mean = mean + _average(bounded(left, variance, per_read * inverse * (1 - 2 * rate)) - left, weights)
-    directions[: len(type_levels)] = type_levels - mean
+    directions[: len(types.levels)] = types.levels - mean
     variances[-N_SHIFTS:] += MIN_SHIFT**2
     return Baseline(
         mean,
@@ -99,6 +106,7 @@ def learn_baseline(controls: Measured, type_levels: Floats, redundancy: Floats, 
         usable / redundancy,
         np.vstack([directions, loadings]),
         np.append(variances, np.full(len(loadings), 1 / len(seen))),
+        types,
     )
 
 
@@ -165,4 +173,5 @@ def _effect_variances(residuals: Floats, directions: Floats, metric: Floats, spe
         effects = scores.T * variances
         expected = (len(residuals) - spent) * (inverse * gram.T).sum(axis=1)
         variances = np.minimum(variances * (scores**2).sum(axis=1) / (expected + 1e-300), 1)
-    return variances, effects
+    # A variance well below the noise cannot be seen, which does not show that it is nil.
+    return variances + 0.5 / (np.diag(gram) + 1), effects

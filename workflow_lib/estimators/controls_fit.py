@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtri, stdtrit
 
-from workflow_lib.estimators.controls_baseline import N_SHIFTS, Baseline, Measured, bounded
+from workflow_lib.estimators.controls_baseline import N_SHIFTS, TAIL_FREEDOM, Baseline, Measured, bounded, slope
 from workflow_lib.estimators.simplex import weighted_gram
 from workflow_lib.tables import Floats
 
@@ -13,8 +14,10 @@ Flags = NDArray[np.bool_]
 
 FREE, LOOSE = 1.0, 0.1**2  # prior variances: of a type that has changed, and of any type when outliers are judged
 ROBUST_STEPS = 2
-PRIOR_MARKERS = 10  # the weight of the controls' scatter in a sample's own
+PRIOR_MARKERS = 80  # the weight of the controls' scatter in a sample's own, for healthy samples' differ by a sixth
 MAX_DONOR = 1.5  # how far a donor may be from the atlas, relative to the type's distance from the controls
+PRIOR_SPREAD, PRIOR_DONORS = 0.15, 3  # of a donor's strength, where replicates do not show it
+DONOR_SHIFT, SHIFT_FREEDOM = 0.1, 1
 LEAK = 0.03  # the share of a donor's squared deviation that may lie along any one other direction
 
 
@@ -27,6 +30,7 @@ class Fit:
     leak: Floats  # further variance, since the donor of a changed type may resemble this one
     growth: Floats  # the counting variance that each unit of excess adds; times that variance, the third cumulant
     counting: Floats  # the least variance that the sample's reads allow
+    spread: Floats  # the error of log(excess) that comes from not knowing the donor
     scatter: Floats  # (n_samples,), the variance that no direction explains, relative to the baseline's
 
 
@@ -36,6 +40,7 @@ class Equations:
 
     gram: Floats  # (n_samples, n_directions, n_directions)
     linear: Floats  # (n_samples, n_directions)
+    prior: Floats  # likewise, the effects' variances
 
 
 def fit_samples(samples: Measured, baseline: Baseline, sums: Floats, changed: Flags, start: Floats) -> tuple[Fit, Equations]:
@@ -48,8 +53,11 @@ def fit_samples(samples: Measured, baseline: Baseline, sums: Floats, changed: Fl
         rate = np.clip(rate + (start * changed) @ directions[:n_types], rate / 2, (1 + rate) / 2)
     binomial, step = rate * (1 - rate), per_read * (1 - 2 * rate)
     variance = binomial * (per_read + baseline.per_person) + baseline.error
-    prior = priors(baseline, changed)
-    loose = prior + LOOSE * (np.arange(len(directions)) < n_types)
+    is_type, columns = np.arange(len(directions)) < n_types, _columns(sums, len(directions))
+    # A tumour's own methylome may be higher or lower throughout than the atlas's.
+    drift = (DONOR_SHIFT * (start * changed).clip(0).sum(axis=1, keepdims=True)) ** 2 * columns[-N_SHIFTS:].sum(axis=0)
+    prior = baseline.variances + drift + FREE * np.pad(changed, ((0, 0), (0, len(directions) - n_types)))
+    loose = prior + LOOSE * is_type
 
     weights = seen / variance
     gram = weighted_gram(directions, weights)
@@ -67,20 +75,21 @@ def fit_samples(samples: Measured, baseline: Baseline, sums: Floats, changed: Fl
     variance = variance * scatter[:, None]
     for _ in range(ROBUST_STEPS):
         linear = (weights * (fitted + bounded(difference - fitted, variance, step))) @ directions.T
-        fitted = _times(covariance, linear) @ directions
+        effects = _times(covariance, linear)
+        fitted = effects @ directions
+    # Assays have heavy tails too: what is left of a large shift must not be taken for a cell type.
+    own = effects**2 + np.diagonal(covariance, axis1=1, axis2=2)
+    prior = np.where(is_type, prior, np.maximum(prior, (SHIFT_FREEDOM * prior + own) / (SHIFT_FREEDOM + 1)))
     gram, linear = gram / scatter[:, None, None], linear / scatter[:, None]
 
-    columns = _columns(sums, len(directions))
     excess, error = estimate(gram, linear, prior, sums)
     along = columns / columns.sum(axis=1, keepdims=True) @ directions
     information = weights @ (along * along).T + 1e-12
     growth = np.maximum((weights * weights * step) @ (along * along * along).T, 0) / information**2
     counting = 1 / ((seen / (binomial * per_read + 1e-12)) @ (along * along).T + 1e-12)
-    return Fit(excess, error, LEAK * (donor / scatter)[:, None] * error, growth, counting, scatter), Equations(gram, linear)
-
-
-def priors(baseline: Baseline, changed: Flags) -> Floats:
-    return baseline.variances + FREE * np.pad(changed, ((0, 0), (0, len(baseline.variances) - changed.shape[1])))
+    spread = _spread(weights, information[:, :n_types], baseline) @ (columns[:, :n_types] / columns.sum(axis=1)[:, None]).T
+    leak = LEAK * (donor / scatter)[:, None] * error + drift @ columns.T
+    return Fit(excess, error, leak, growth, counting, spread, scatter), Equations(gram, linear, prior)
 
 
 def estimate(gram: Floats, linear: Floats, prior: Floats, sums: Floats) -> tuple[Floats, Floats]:
@@ -108,6 +117,17 @@ def _times(matrices: Floats, vectors: Floats) -> Floats:
     return (matrices @ vectors[..., None])[..., 0]
 
 
+def _spread(weights: Floats, information: Floats, baseline: Baseline) -> Floats:
+    """How much each type's donors differ in the excess that they give, where the sample's weight lies."""
+    index = baseline.types.type_index
+    strength = weights @ (baseline.types.deviations * baseline.directions[index]).T / information[:, index]
+    donors = np.bincount(index)
+    squares = strength**2 @ (index[:, None] == np.arange(len(donors))) * (1 + 1 / donors)
+    freedom = donors - 1 + PRIOR_DONORS
+    spread = np.sqrt((squares + PRIOR_DONORS * PRIOR_SPREAD**2) / freedom)
+    return np.minimum(spread * stdtrit(freedom, 0.975) / ndtri(0.975), 0.7)
+
+
 def _donor_variance(residuals: Floats, variance: Floats, seen: Floats, excess: Floats, baseline: Baseline) -> Floats:
     """The variance at each marker that comes from the changed types' donor not being the atlas's."""
     contrast = baseline.directions[: excess.shape[1]]
@@ -124,8 +144,8 @@ def _scatter(residuals: Floats, variance: Floats, step: Floats, seen: Floats, sp
     """The mean square of the residuals over their variance. No one marker counts for much, nor do rare counts."""
     width, squares = variance + step * step, residuals * residuals
     squares /= width
-    expected = (seen * variance / width).sum(axis=1) * spare + PRIOR_MARKERS
+    expected = (seen * variance / width * slope(variance / width)).sum(axis=1) * spare + PRIOR_MARKERS
     scatter = np.ones(len(seen))
-    for _ in range(2):
-        scatter = ((seen * np.minimum(squares, 9 * scatter[:, None])).sum(axis=1) + PRIOR_MARKERS) / expected
+    for _ in range(3):
+        scatter = ((seen * squares / (1 + squares / (TAIL_FREEDOM * scatter[:, None]))).sum(axis=1) + PRIOR_MARKERS) / expected
     return scatter

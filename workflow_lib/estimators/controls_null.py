@@ -15,7 +15,7 @@ from workflow_lib.estimators.controls_fit import Fit
 from workflow_lib.tables import Floats
 
 SCALE_SPREAD = 0.3  # the prior standard deviation of log(scale)
-MAX_FREEDOM = 40  # people have heavier tails than a normal distribution, however many are seen
+PEOPLE_FREEDOM = 12  # people have heavier tails than a normal distribution, however many are seen
 _STEPS = np.linspace(-2.5, 2.5, 7)
 _SCALES = np.exp(SCALE_SPREAD * _STEPS)[:, None]
 _SIZES = np.linspace(0.02, 1, 25)
@@ -40,7 +40,7 @@ class Null:
     def below(self, excess: Floats) -> Floats:
         return stdtr(self.freedom, (excess - self.centre) / self.width)
 
-    def reach_up(self, chance: float) -> Floats:
+    def reach_up(self, chance: Floats | float) -> Floats:
         """How far above its centre a healthy sample gets with this chance."""
         z = np.maximum(-stdtrit(self.freedom, chance) - self.skew / 6, 0)
         return self.grain + self.width * 2 / self.skew * ((1 + self.skew * z / 6) ** 3 - 1)
@@ -71,7 +71,7 @@ class Calibration:
         counts = fit.growth * np.minimum(fit.counting, total)
         skew = (counts + 2 * people**2 / np.maximum(self.shares, np.sqrt(people))) / total**1.5
         grain = fit.growth / 2 * np.minimum(counts / total**1.5, 1)
-        freedom = 1 / (0.5 / half + 1 / MAX_FREEDOM)
+        freedom = 1 / (0.5 / half + np.isfinite(self.shares) * (people / total) ** 2 / PEOPLE_FREEDOM)
         return Null(np.broadcast_to(self.centre, total.shape), np.sqrt(total), freedom, np.clip(skew, 1e-4, 4), grain)
 
 

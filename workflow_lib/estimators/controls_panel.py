@@ -12,7 +12,7 @@ from workflow_lib.estimators import inputs
 from workflow_lib.estimators.controls_baseline import N_SHIFTS, Baseline, Measured, learn_baseline
 from workflow_lib.estimators.controls_fit import Fit, Flags, fit_samples
 from workflow_lib.estimators.controls_null import Calibration, calibrate
-from workflow_lib.estimators.controls_types import Types, learn_types
+from workflow_lib.estimators.controls_types import learn_types
 from workflow_lib.estimators.simplex import one_thread, solve_quadratic
 from workflow_lib.tables import Floats
 
@@ -20,7 +20,7 @@ MIN_CONTROLS = 6
 MAX_FOLDS = 20  # with more controls than this, several are left out at a time
 FALSE_SUSPECT = 0.02  # the chance that a set of healthy controls loses one
 MAX_SUSPECTS = 1 / 4
-FALSE_UNLIKE = 0.002
+FALSE_UNLIKE = 0.01
 MIN_UNLIKE = 1.5  # times the controls' scatter
 
 
@@ -28,7 +28,6 @@ MIN_UNLIKE = 1.5  # times the controls' scatter
 class Panel:
     controls: Measured
     suspect: Flags  # (n_controls,), set aside as unlike the rest
-    types: Types
     sums: Floats  # (n_types + n_groups, n_types)
     baseline: Baseline
     folds: list[tuple[np.ndarray, Baseline]]  # rows among the controls that were kept, and the baseline of the others
@@ -78,21 +77,21 @@ def learn_panel(
     room = min(int(MAX_SUSPECTS * len(controls)), len(controls) - MIN_CONTROLS + 1)
     while suspect.sum() < room:
         rest = controls[~suspect]
-        baseline = learn_baseline(rest, types.levels, repeats, factors=False)
+        baseline = learn_baseline(rest, types, repeats, factors=False)
         found = _suspects(rest, baseline, sums[:n_types], room - suspect.sum())
         if not len(found):
             break
         suspect[np.flatnonzero(~suspect)[found]] = True
 
     kept = controls[~suspect]
-    baseline = learn_baseline(kept, types.levels, repeats)
+    baseline = learn_baseline(kept, types, repeats)
     everyone = np.arange(len(kept))
     parts = [everyone[first::MAX_FOLDS] for first in everyone[:MAX_FOLDS]]
-    folds = [(rows, learn_baseline(kept[np.delete(everyone, rows)], types.levels, repeats)) for rows in parts]
+    folds = [(rows, learn_baseline(kept[np.delete(everyone, rows)], types, repeats)) for rows in parts]
     fits = [fit_unchanged(kept[rows], others, sums) for rows, others in folds]
     held_out = gather(fits, parts)
     calibration = calibrate(held_out.excess, held_out.variance, _shares(baseline, sums))
-    return Panel(controls, suspect, types, sums, baseline, folds, calibration, held_out)
+    return Panel(controls, suspect, sums, baseline, folds, calibration, held_out)
 
 
 def fit_unchanged(samples: Measured, baseline: Baseline, sums: Floats) -> Fit:

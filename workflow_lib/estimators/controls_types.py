@@ -8,14 +8,13 @@ from numpy.typing import NDArray
 from workflow_lib.tables import Floats
 
 ENOUGH_READS = 30  # beyond these, donors differ by more than counting does
-PRIOR_SPREAD, PRIOR_DONORS = 0.12, 2  # of a donor's strength, where replicates do not show it
-MAX_SPREAD = 0.25
 
 
 @dataclass(frozen=True, eq=False)
 class Types:
     levels: Floats  # (n_types, n_markers), as expected of a new donor
-    spread: Floats  # (n_types,), the relative error of an excess that comes from not knowing the donor
+    deviations: Floats  # (n_replicates, n_markers), each donor's from its type
+    type_index: NDArray[np.intp]  # of each replicate
 
 
 def learn_types(levels: Floats, depth: Floats, type_index: NDArray[np.intp]) -> Types:
@@ -32,12 +31,7 @@ def learn_types(levels: Floats, depth: Floats, type_index: NDArray[np.intp]) -> 
     concentration = member @ weights**2 / np.maximum(total, 1e-9) ** 2
     scatter = (member @ (weights * deviations**2) / np.maximum(total, 1e-9) * concentration).mean(axis=1)
     noise = scatter / np.maximum(1 - concentration.mean(axis=1), 0.1)
-
-    contrast = means - usual
-    strength = (deviations * contrast[type_index]).sum(axis=1) / ((contrast**2).sum(axis=1) + 1e-9)[type_index]
-    donors = member.sum(axis=1)
-    variance = (member @ strength**2 * (1 + 1 / donors) + PRIOR_DONORS * PRIOR_SPREAD**2) / (donors - 1 + PRIOR_DONORS)
-    return Types(_without_noise(means, noise), np.minimum(np.sqrt(variance), MAX_SPREAD))
+    return Types(_without_noise(means, noise), deviations, type_index)
 
 
 def _without_noise(means: Floats, noise: Floats) -> Floats:
