@@ -26,6 +26,7 @@ from workflow_lib.files import StrPath
 from workflow_lib.genome.intervals import HEADINGS
 from workflow_lib.io.sample_tables import donor_names, purities, read_per_sample
 from workflow_lib.io.spreadsheet import listing, write_table
+from workflow_lib.stats.study import Study, StudySettings, read_study
 from workflow_lib.tables import Atlas, MarkerTable
 
 __all__ = ["InputError", "Results", "deconvolve"]
@@ -49,6 +50,10 @@ def deconvolve(
     celfie: Mapping[str, Any] | None = None,
     emeth: Mapping[str, Any] | None = None,
     seed: int = 0,
+    controls: Table | None = None,
+    controls_depth: pd.DataFrame | np.ndarray | None = None,
+    sheet: StrPath | pd.DataFrame | None = None,
+    statistics: Mapping[str, Any] | None = None,
 ) -> Results:
     """Estimate each sample's cell-type proportions, with intervals and a verdict.
 
@@ -57,7 +62,8 @@ def deconvolve(
     the same shape. Frames are matched by their index and arrays by position. `reference` may be a public atlas's name,
     or None for CelFiE's joined layout. `cell_types` maps the reference's columns to types where they are replicates,
     and `donors` to the people they came from. `celfie` and `emeth` take the options that the config does.
-    Raises InputError for bad input.
+    `controls` are healthy samples, given as `samples` are; by default they are the baseline group of the `sheet`, whose
+    columns `statistics` names as in the config. Raises InputError for bad input.
     """
     persons = donor_names({} if donors is None else donors)
     if reference is None:
@@ -70,13 +76,37 @@ def deconvolve(
         if any(isinstance(t, np.ndarray) for t in (samples, reference)):
             table = _by_position(table, atlas)
     check_references(atlas)
-    table, atlas = match_markers(table, atlas, read_manifest(manifest) if manifest else None)
+    probes, whole_atlas = read_manifest(manifest) if manifest else None, atlas
+    table, atlas = match_markers(table, atlas, probes)
     check_cohort(table, atlas)
+    study, matched = None if sheet is None else _study(sheet, statistics or {}), None
+    if controls is not None:
+        from workflow_lib.analysis.controls import match_controls
+
+        healthy = _as_table(controls, controls_depth, "control")
+        if any(isinstance(t, np.ndarray) for t in (controls, reference)):
+            healthy = _by_position(healthy, whole_atlas, "controls")
+        matched = match_controls(healthy, table, whole_atlas, probes)
     options = with_tables(emeth or {}, table)
     if purity is not None:
         options["purity"] = _purity(purity, table.names)
     settings = Settings(unknowns, seed, cell_groups or {}, celfie or {}, options)
-    return deconvolution.deconvolve(table, atlas, [methods] if isinstance(methods, str) else methods, settings)
+    results = deconvolution.deconvolve(table, atlas, [methods] if isinstance(methods, str) else methods, settings)
+    if study is None and matched is None:
+        return results
+    from workflow_lib.stats.against_controls import with_controls  # SciPy takes longer to import than a small run
+
+    return with_controls(results, settings.cell_groups, study, matched)
+
+
+def _study(sheet: StrPath | pd.DataFrame, statistics: Mapping[str, Any]) -> Study:
+    if unknown := statistics.keys() - vars(StudySettings()).keys():
+        raise InputError(f"statistics has no setting {listing(unknown)}, only {', '.join(vars(StudySettings()))}.")
+    if not isinstance(sheet, pd.DataFrame):
+        return read_study(read_per_sample(sheet), StudySettings(**statistics))
+    with tempfile.TemporaryDirectory() as folder:
+        write_table(Path(folder, "sheet"), sheet if "sample" in sheet else sheet.reset_index(names="sample"))
+        return _study(Path(folder, "sheet"), statistics)
 
 
 def _as_table(table: Table, depth: pd.DataFrame | np.ndarray | None, noun: str) -> MarkerTable:
@@ -128,11 +158,11 @@ def _labelled(replicates: MarkerTable, cell_types: Mapping[str, str] | None, don
     return Atlas(replicates, tuple(cell_types[name] for name in replicates.names), donors=persons)
 
 
-def _by_position(table: MarkerTable, atlas: Atlas) -> MarkerTable:
+def _by_position(table: MarkerTable, atlas: Atlas, owner: str = "samples") -> MarkerTable:
     markers = atlas.replicates.markers
     if len(table.markers) != len(markers):
         raise InputError(
-            f"The samples have {len(table.markers)} rows and the reference {len(markers)}. "
+            f"The {owner} have {len(table.markers)} rows and the reference {len(markers)}. "
             "Arrays need a row per marker, the same in both, and a column per sample or cell type."
         )
     return MarkerTable(markers, table.names, table.levels, table.depth)

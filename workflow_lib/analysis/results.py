@@ -23,6 +23,14 @@ class Results:
     detection_limits: pd.DataFrame | None = None  # sample cell_type detection_limit verdict
     # Per method, its own tables. "levels" has the marker columns, then learned levels by cell type, unknowns included.
     details: dict[str, dict[str, pd.DataFrame]] = field(default_factory=dict)
+    # With controls, and then with the sheet's `subject` and `day`; docs/controls.md has their columns.
+    excess: pd.DataFrame | None = None
+    comparison: pd.DataFrame | None = None
+    uncertain: pd.DataFrame | None = None
+    control_range: pd.DataFrame | None = None
+    controls: pd.DataFrame | None = None
+    time_course: pd.DataFrame | None = None
+    monitoring: pd.DataFrame | None = None
 
     def write(self, folder: StrPath) -> None:
         """Write each table as TSV, in place of any earlier analysis in the folder."""

@@ -109,6 +109,11 @@ def read_regions(path: StrPath) -> pd.DataFrame:
 
 
 def write_marker_table(path: StrPath, table: MarkerTable, *, comments: tuple[str, ...] = ()) -> None:
+    write_table(path, marker_frame(table), comments=comments)
+
+
+def marker_frame(table: MarkerTable) -> pd.DataFrame:
+    """With the columns of its file."""
     if table.depth is None:
         values = pd.DataFrame(table.levels.T, columns=table.names, copy=False)
     else:
@@ -116,7 +121,7 @@ def write_marker_table(path: StrPath, table: MarkerTable, *, comments: tuple[str
         pairs[0::2], pairs[1::2] = table.meth.round(8), table.depth  # whole counts come back whole
         columns = [f"{name}_{kind}" for name in table.names for kind in ("meth", "depth")]
         values = pd.DataFrame(pairs.T, columns=columns, copy=False)
-    write_table(path, pd.concat([table.markers.reset_index(drop=True), values], axis=1), comments=comments)
+    return pd.concat([table.markers.reset_index(drop=True), values], axis=1)
 
 
 def _layout(table: Table) -> list[_Block]:

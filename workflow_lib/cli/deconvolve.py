@@ -39,7 +39,7 @@ OPTIONS: dict[str, dict[str, tuple[Any, str]]] = {
         "covariates": (lambda text: text.split(","), "columns to adjust for, with commas between"),
     },
 }
-INPUTS = ("samples", "reference", "cell_types", "manifest", "purity", "sheet", "weights", "tumour_levels")
+INPUTS = ("samples", "reference", "cell_types", "manifest", "purity", "sheet", "controls", "weights", "tumour_levels")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,6 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--samples", required=True, metavar="TABLE", help="counts or levels, or CelFiE's joined layout")
     add("--reference", metavar="TABLE", help="the atlas, or a public one's name; none for the joined layout")
     add("--out", required=True, metavar="DIR", type=Path)
+    add("--controls", metavar="TABLE", help="healthy samples to compare with; by default the sheet's baseline group")
     add("--cell-types", metavar="TABLE", help="sample, cell_type and donor (optional), where columns are replicates")
     add("--manifest", metavar="TABLE", help="probes' positions, to join arrays with sequencing")
     add("--method", action="extend", nargs="+", metavar="M", help="one or more; adaptive by default")
@@ -109,6 +110,9 @@ def run(args: argparse.Namespace) -> None:
         donors=donors,
         purity=args.purity or (args.sheet if sheet is not None and "purity" in sheet and "emeth" in methods else None),
         manifest=args.manifest,
+        controls=args.controls,
+        sheet=args.sheet,
+        statistics=given["statistics"],
         **settings,
     )
     with replacing_analysis(args.out) as draft:

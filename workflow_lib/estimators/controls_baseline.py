@@ -140,8 +140,8 @@ def _scatter(squares: Floats, seen: Floats, inverse: Floats, binomial: Floats, s
         weights *= inverse - centre
         # Where all depths are alike the slope is unknown, and the binomial's stands in.
         prior = (centre**2 * total) * 1e-3 + 1e-300
-        slope = (np.vdot(weights, squares) + prior) / (np.vdot(weights, inverse) + prior)
-        per_read = max(min(slope, level / (centre + 1e-300)), 1.0)
+        rise = (np.vdot(weights, squares) + prior) / (np.vdot(weights, inverse) + prior)
+        per_read = max(float(np.minimum(rise, level / (centre + 1e-300))), 1.0)
         per_person = max(level - per_read * centre, MIN_VARIANCE)
     ratio = ((worth * squares / (per_read * inverse + per_person)).sum(axis=0) + PRIOR_CONTROLS) / (
         worth.sum(axis=0) + PRIOR_CONTROLS
@@ -155,7 +155,7 @@ def _factor_scores(residuals: Floats, weights: Floats, directions: Floats, metri
     effects = np.linalg.lstsq(weighted @ directions.T, weighted @ residuals.T, rcond=1e-10)[0].T
     rest = (residuals - effects @ directions) * np.sqrt(weights)
     rest = np.clip(rest / (rest.std(axis=1, keepdims=True) + 1e-300), -3, 3)
-    n_controls, n_markers = len(rest), max(np.count_nonzero(metric) - len(directions), 1)
+    n_controls, n_markers = len(rest), max(int(np.count_nonzero(metric)) - len(directions), 1)
     values, vectors = np.linalg.eigh(rest @ rest.T)
     edge = values[1:].mean() * (1 + np.sqrt(n_controls / n_markers)) ** 2  # Marchenko and Pastur's
     count = min(int((values > 1.1 * edge).sum()), MAX_FACTORS, n_controls // CONTROLS_PER_FACTOR)

@@ -27,7 +27,6 @@ class Fit:
 
     excess: Floats  # (n_samples, n_columns)
     variance: Floats  # from noise and the other directions, but not from healthy people's own share of the column
-    leak: Floats  # further variance, since the donor of a changed type may resemble this one
     growth: Floats  # the counting variance that each unit of excess adds; times that variance, the third cumulant
     counting: Floats  # the least variance that the sample's reads allow
     spread: Floats  # the error of log(excess) that comes from not knowing the donor
@@ -43,7 +42,9 @@ class Equations:
     prior: Floats  # likewise, the effects' variances
 
 
-def fit_samples(samples: Measured, baseline: Baseline, sums: Floats, changed: Flags, start: Floats) -> tuple[Fit, Equations]:
+def fit_samples(
+    samples: Measured, baseline: Baseline, sums: Floats, changed: Flags, start: Floats
+) -> tuple[Fit, Equations]:
     """`sums` is (n_types + n_groups, n_types). The `changed` types (n_samples, n_types) are free, and about `start`."""
     n_types, directions = sums.shape[1], baseline.directions
     seen, difference = (samples.depth > 0) * baseline.weight, samples.levels - baseline.mean
@@ -87,9 +88,14 @@ def fit_samples(samples: Measured, baseline: Baseline, sums: Floats, changed: Fl
     information = weights @ (along * along).T + 1e-12
     growth = np.maximum((weights * weights * step) @ (along * along * along).T, 0) / information**2
     counting = 1 / ((seen / (binomial * per_read + 1e-12)) @ (along * along).T + 1e-12)
-    spread = _spread(weights, information[:, :n_types], baseline) @ (columns[:, :n_types] / columns.sum(axis=1)[:, None]).T
-    leak = LEAK * (donor / scatter)[:, None] * error + drift @ columns.T
-    return Fit(excess, error, leak, growth, counting, spread, scatter), Equations(gram, linear, prior)
+    spread = (
+        _spread(weights, information[:, :n_types], baseline) @ (columns[:, :n_types] / columns.sum(axis=1)[:, None]).T
+    )
+    # The donor of a changed type may resemble any other.
+    sizes = (start * changed) ** 2
+    of_others = 1 - sizes @ columns[:, :n_types].T / (sizes.sum(axis=1, keepdims=True) + 1e-300)
+    error = error * (1 + LEAK * (donor / scatter)[:, None] * of_others) + drift @ columns.T
+    return Fit(excess, error, growth, counting, spread, scatter), Equations(gram, linear, prior)
 
 
 def estimate(gram: Floats, linear: Floats, prior: Floats, sums: Floats) -> tuple[Floats, Floats]:
@@ -110,7 +116,7 @@ def _columns(sums: Floats, n_directions: int) -> Floats:
 
 
 def _inverse(gram: Floats, prior: Floats) -> Floats:
-    return np.linalg.inv(np.eye(prior.shape[1]) + gram * prior[:, None, :])
+    return np.linalg.inv(np.eye(prior.shape[1]) + gram * prior[:, None, :]).astype(float, copy=False)
 
 
 def _times(matrices: Floats, vectors: Floats) -> Floats:
@@ -147,5 +153,7 @@ def _scatter(residuals: Floats, variance: Floats, step: Floats, seen: Floats, sp
     expected = (seen * variance / width * slope(variance / width)).sum(axis=1) * spare + PRIOR_MARKERS
     scatter = np.ones(len(seen))
     for _ in range(3):
-        scatter = ((seen * squares / (1 + squares / (TAIL_FREEDOM * scatter[:, None]))).sum(axis=1) + PRIOR_MARKERS) / expected
+        scatter = (
+            (seen * squares / (1 + squares / (TAIL_FREEDOM * scatter[:, None]))).sum(axis=1) + PRIOR_MARKERS
+        ) / expected
     return scatter

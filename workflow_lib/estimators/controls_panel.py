@@ -1,6 +1,8 @@
 """From the controls and the atlas to all that a sample is compared with."""
 
-from dataclasses import dataclass, fields
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -20,30 +22,46 @@ MIN_CONTROLS = 6
 MAX_FOLDS = 20  # with more controls than this, several are left out at a time
 FALSE_SUSPECT = 0.02  # the chance that a set of healthy controls loses one
 MAX_SUSPECTS = 1 / 4
-FALSE_UNLIKE = 0.01
+FALSE_ALARMS = 0.05  # of healthy samples, over all types and groups
+BULK = 0.1  # a share of the controls' DNA
+BLOCK_VALUES = 1 << 16
 MIN_UNLIKE = 1.5  # times the controls' scatter
 
 
 @dataclass(frozen=True, eq=False)
 class Panel:
-    controls: Measured
     suspect: Flags  # (n_controls,), set aside as unlike the rest
     sums: Floats  # (n_types + n_groups, n_types)
     baseline: Baseline
-    folds: list[tuple[np.ndarray, Baseline]]  # rows among the controls that were kept, and the baseline of the others
+    folds: list[Baseline]  # the nth lacks the nth of the controls that were kept, and every MAX_FOLDS-th after it
     calibration: Calibration
     held_out: Fit  # of the controls that were kept, each against its fold's baseline
 
-    @property
-    def kept(self) -> Measured:
-        return self.controls[~self.suspect]
+    @cached_property
+    def levels(self) -> Floats:
+        """Each column's part of the false alarms. The bulk of a healthy sample swings daily, and gets less."""
+        weights = 1 / (1 + (self.calibration.shares / BULK) ** 2)
+        return 1 - (1 - FALSE_ALARMS) ** np.maximum(weights / weights.sum(), 1e-6)
+
+    def batches(self, control: np.ndarray) -> Iterator[tuple[np.ndarray, Baseline, np.ndarray | None]]:
+        """Rows of samples, a baseline that lacks them, and their rows in `held_out`; given those among the controls."""
+        place = np.append(np.where(self.suspect, -1, np.cumsum(~self.suspect) - 1), -1)[control]
+        size = max(BLOCK_VALUES // len(self.baseline.mean), 32)
+        others = np.flatnonzero(place < 0)
+        for first in range(0, len(others), size):
+            yield others[first : first + size], self.baseline, None
+        for fold, baseline in enumerate(self.folds):
+            if len(rows := np.flatnonzero((place >= 0) & (place % MAX_FOLDS == fold))):
+                yield rows, baseline, place[rows]
 
 
 def measured(levels: ArrayLike, depth: ArrayLike | None, name: str, n_markers: int | None = None) -> Measured:
     values = inputs.as_levels(levels, name)
     if n_markers not in (None, values.shape[1]):
         raise InputError(f"{name} has {values.shape[1]} markers and the controls {n_markers}. Give them the same.")
-    reads = np.where(np.isnan(values), 0, np.inf) if depth is None else inputs.as_depth(depth, f"{name}'s depth", values)
+    reads = (
+        np.where(np.isnan(values), 0, np.inf) if depth is None else inputs.as_depth(depth, f"{name}'s depth", values)
+    )
     return Measured(np.where(reads > 0, values, 0), reads)
 
 
@@ -91,7 +109,7 @@ def learn_panel(
     fits = [fit_unchanged(kept[rows], others, sums) for rows, others in folds]
     held_out = gather(fits, parts)
     calibration = calibrate(held_out.excess, held_out.variance, _shares(baseline, sums))
-    return Panel(controls, suspect, sums, baseline, folds, calibration, held_out)
+    return Panel(suspect, sums, baseline, [others for _, others in folds], calibration, held_out)
 
 
 def fit_unchanged(samples: Measured, baseline: Baseline, sums: Floats) -> Fit:
@@ -105,8 +123,11 @@ Rows = TypeVar("Rows")
 def gather(parts: list[Rows], rows: list[np.ndarray]) -> Rows:
     """One result from several, whose arrays each hold these rows of it."""
     order = np.argsort(np.concatenate(rows))
-    names = [field.name for field in fields(parts[0])]  # type: ignore[arg-type]
-    return type(parts[0])(*(np.concatenate([getattr(part, name) for part in parts])[order] for name in names))
+    return type(parts[0])(*(np.concatenate([getattr(part, name) for part in parts])[order] for name in vars(parts[0])))
+
+
+def take(result: Rows, rows: np.ndarray | int) -> Rows:
+    return type(result)(*(values[rows] for values in vars(result).values()))
 
 
 def scatter_limit(scatter: Floats, chance: float) -> float:
@@ -133,7 +154,8 @@ def _suspects(controls: Measured, baseline: Baseline, sums: Floats, room: int) -
     worst = (distance / np.sqrt(noise + between)).max(axis=1)
     far = np.argsort(-worst)[: min(room, (worst > 3.5).sum())]
     rest = np.delete(np.arange(len(controls)), far)
-    null = calibrate(fit.excess[rest], fit.variance[rest], _shares(baseline, sums)).null(fit, fit.variance)
+    calibration = calibrate(fit.excess[rest], fit.variance[rest], _shares(baseline, sums))
+    null, excess = calibration.null(fit), fit.excess - calibration.centre
     chance = FALSE_SUSPECT / len(controls)
-    rejected = np.minimum(null.above(fit.excess), 4 * null.below(fit.excess)).min(axis=1) < chance / values.shape[1]
+    rejected = np.minimum(null.above(excess), 4 * null.below(excess)).min(axis=1) < chance / values.shape[1]
     return far[(rejected | (fit.scatter > scatter_limit(fit.scatter[rest], chance / 2)))[far]]

@@ -14,13 +14,12 @@ from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath
 from workflow_lib.io.spreadsheet import listing, write_table
 from workflow_lib.stats import comparisons, survival
-from workflow_lib.stats.study import Study, StudySettings, check_study, read_study
+from workflow_lib.stats.study import GENOMES_PER_NG, Study, StudySettings, check_study, read_study
 
 __all__ = ["Findings", "StudySettings", "analyse", "check_study", "write_findings"]
 
 log = logging.getLogger(__name__)
 
-GENOMES_PER_NG = 1000 / 3.3  # a haploid human genome weighs 3.3 pg
 SIGNIFICANT = 0.05
 # What an optimiser leaves of an absent type can differ systematically between groups, and means nothing.
 _DECIMALS = 6

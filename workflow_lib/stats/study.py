@@ -11,7 +11,9 @@ from workflow_lib.errors import InputError, raise_problems, suggest
 from workflow_lib.io import numbers
 from workflow_lib.io.sample_tables import column_key
 from workflow_lib.io.spreadsheet import as_numbers
+from workflow_lib.stats.days import read_days
 
+GENOMES_PER_NG = 1000 / 3.3  # a haploid human genome weighs 3.3 pg
 MAX_LEVELS = 200  # of a column of groups; each is a test and a row in every plot
 MISSING = frozenset(numbers.MISSING) - {"None"}  # which is a treatment
 EVENTS = dict.fromkeys(("1", "1.0", "yes", "y", "true", "dead", "died", "deceased", "event"), 1.0) | dict.fromkeys(
@@ -52,6 +54,8 @@ class Study:
     table: pd.DataFrame
     first_samples: frozenset[str]  # each subject's first in the sheet
     unused: tuple[str, ...]
+    controls: frozenset[str] | None  # the baseline group, with one sample of each subject; None if there is none
+    draws: pd.DataFrame | None  # with `subject` and `day`: subject, day and elapsed by sample, in order of both
 
     @property
     def tested(self) -> list[str]:
@@ -95,12 +99,35 @@ def read_study(sheet: pd.DataFrame, settings: StudySettings) -> Study:
             table[column] = values.astype(pd.CategoricalDtype(sorted(levels, key=lambda level: level != baseline)))
     table = table.set_axis(sheet["sample"].to_list())
     later = table[columns.subject].duplicated() & table[columns.subject].notna() if columns.subject else []
+    draws = _draws(sheet, columns) if columns.subject and "day" in sheet else None
+    used = *NOT_DESCRIPTIVE, *table, *["day"] * (draws is not None)
     return Study(
         columns,
         table.sort_index(),
         frozenset(table.index.difference(table.index[later])),
-        tuple(column for column in sheet if column not in (*NOT_DESCRIPTIVE, *table)),
+        tuple(column for column in sheet if column not in used),
+        _controls(table, columns),
+        draws,
     )
+
+
+def _controls(table: pd.DataFrame, columns: StudySettings) -> frozenset[str] | None:
+    """Further samples of one person would make healthy people seem more alike than they are."""
+    if not columns.group:
+        return None
+    levels = list(table[columns.group].cat.categories)
+    if not (baseline := _named_level(levels, columns.baseline) or _usual_baseline(levels)):
+        return None
+    rows = table[table[columns.group] == baseline].sort_index()
+    again = rows[columns.subject].duplicated() & rows[columns.subject].notna() if columns.subject else []
+    return frozenset(rows.index.difference(rows.index[again]))
+
+
+def _draws(sheet: pd.DataFrame, columns: StudySettings) -> pd.DataFrame:
+    days = _present(sheet["day"])
+    draws = pd.DataFrame({"subject": _present(sheet[columns.subject]), "day": days, "elapsed": read_days(days)})
+    draws = draws.dropna().join(sheet["sample"]).sort_values(["subject", "elapsed", "sample"]).set_index("sample")
+    return draws.assign(elapsed=draws["elapsed"] - draws.groupby("subject")["elapsed"].transform("min"))
 
 
 def settle_columns(sheet: pd.DataFrame, settings: StudySettings) -> StudySettings:
@@ -112,7 +139,8 @@ def settle_columns(sheet: pd.DataFrame, settings: StudySettings) -> StudySetting
         # Alone, `time` is as likely a visit as a survival time.
         roles = {role: column for role, column in roles.items() if role in named or role not in ("time", "event")}
     others = [column for column in sheet if column not in NOT_DESCRIPTIVE]
-    if len(others) == 1 and others[0] not in {*roles.values(), *variables, *covariates} and "group" not in roles:
+    spoken_for = {*roles.values(), *variables, *covariates, "day", "sex"}
+    if len(others) == 1 and others[0] not in spoken_for and "group" not in roles:
         values = _present(sheet[others[0]])
         if _look_numeric(values).all() and values.nunique() > max(5, len(values) // 10):
             variables += (others[0],)
@@ -139,6 +167,11 @@ def _column_problems(sheet: pd.DataFrame, columns: StudySettings) -> Iterator[st
 
 
 def _value_problems(sheet: pd.DataFrame, columns: StudySettings) -> Iterator[str]:
+    if columns.subject and "day" in sheet:
+        try:
+            read_days(_present(sheet["day"]))
+        except InputError as error:
+            yield str(error).removeprefix(", ")
     for column in _used(columns):
         values = _present(sheet[column])
         if column == columns.event:
