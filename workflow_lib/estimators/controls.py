@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from workflow_lib.estimators.controls_baseline import N_SHIFTS, Baseline, Measured
-from workflow_lib.estimators.controls_fit import FREE, Equations, Fit, Flags, estimate, fit_samples
+from workflow_lib.estimators.controls_fit import FREE, Equations, Fit, Flags, estimators, fit_samples
 from workflow_lib.estimators.controls_null import Z_POWER, Null
 from workflow_lib.estimators.controls_panel import Panel, gather, measured, scatter_limit, take
 from workflow_lib.estimators.simplex import one_thread
@@ -23,7 +23,7 @@ FALSE_UNLIKE = 0.01  # of healthy samples, by each of the two signs
 MAX_STEPS = 8
 NEEDED = 2.0  # standard errors by which a type must improve on the others
 RESEMBLANCE = 0.1  # the part of a type's evidence that its donor may give to a relative
-MIN_SHIFT = 0.01  # in level; a smaller one is allowed for without a word
+MIN_SHIFTS = (0.015, 0.015, 0.04)  # of high, low and middle levels; a smaller one is allowed for without a word
 TOO_FEW_READS = 0.025  # a standard error from counting alone, which would hide a tenth of the sample
 
 
@@ -119,7 +119,7 @@ def _conclude(
     null = replace(null, width=width)
     p = np.where(instead_of >= 0, null.above(excess), above)
     few = (fit.counting > TOO_FEW_READS**2) & (call == 0)
-    shifts = np.where(abs(excess) > MIN_SHIFT, np.minimum(above, below), 1)[:, n_columns:]
+    shifts = np.where(abs(excess[:, n_columns:]) > MIN_SHIFTS, np.minimum(above, below)[:, n_columns:], 1)
     figures = *np.minimum([excess, *null.interval(excess)], 1), p, limit, call, instead_of, few
     scatter = fit.scatter / np.median(panel.held_out.scatter)
     scattered = fit.scatter > scatter_limit(panel.held_out.scatter, FALSE_UNLIKE)
@@ -135,9 +135,9 @@ def _in_place_of(
     n_types = panel.sums.shape[1]
     prior = equations.prior + FREE * np.eye(n_types + 1, len(equations.prior), -1)
     prior[:, kind] = baseline.variances[kind]
-    values, variances = estimate(equations.gram[None], equations.linear[None], prior, panel.sums[:n_types])
+    estimator, variances = estimators(equations.gram[None], prior, panel.sums[:n_types])
     # What the calibration added to the fit's variance stays; what it took off is taken in proportion.
     fitted = fit.variance[:n_types]
     ratio = width[:n_types] ** 2 / fitted
     variances = variances[:, :n_types] * np.minimum(ratio, 1) + fitted * np.maximum(ratio - 1, 0)
-    return values[:, :n_types] - panel.calibration.centre[:n_types], np.sqrt(variances)
+    return estimator[:, :n_types] @ equations.linear - panel.calibration.centre[:n_types], np.sqrt(variances)

@@ -19,6 +19,7 @@ MAX_FACTORS, CONTROLS_PER_FACTOR = 5, 6
 PRIOR_CONTROLS = 5  # the weight of all markers' scatter in each one's
 MIN_SEEN = 3  # controls that cover a marker
 TAIL_FREEDOM = 4  # of Student's t
+FEW_READS = 10  # at which an outlier is damped half as much
 ARRAY_EDGE = 0.02  # an array's noise does not vanish at 0 and 1
 MIN_VARIANCE = 1e-6
 
@@ -54,16 +55,18 @@ class Baseline:
     types: Types
 
 
-def bounded(residuals: Floats, variance: Floats, step: Floats) -> Floats:
+def bounded(residuals: Floats, variance: Floats, step: Floats, per_read: Floats) -> Floats:
     """Residuals as Student's t weighs them, scaled and centred so that a small shift of their mean passes unchanged.
 
-    `step` is how far one read moves the level, signed towards one half. A single read is never an outlier, however
-    rare, and the skew of small counts must not become a bias. The constants join the Gaussian and the Poisson limits.
+    `step` is the third cumulant over the variance, which for rare counts is how far one read moves the level. A single
+    read is never an outlier, nor is anything that a few reads show, and the skew must not become a bias.
     """
     grain = step * step
     width = variance + grain
     damped = residuals / (1 + residuals * residuals / (TAIL_FREEDOM * width))
-    return (damped + step * variance / (14.6 * variance + 5 * grain)) / slope(variance / width)
+    # The constants join the means of the Gaussian and the Poisson limits.
+    damped = (damped + step * variance / (14.6 * variance + 5 * grain)) / slope(variance / width)
+    return residuals + (damped - residuals) / (1 + FEW_READS * per_read)
 
 
 def slope(smoothness: Floats) -> Floats:
@@ -94,7 +97,8 @@ def learn_baseline(controls: Measured, types: Types, redundancy: Floats, *, fact
         variances, effects = _effect_variances(residuals + (1 - seen) * (residuals - left), directions, metric, spent)
         left = (residuals - effects @ directions) * seen
 
-    mean = mean + _average(bounded(left, variance, per_read * inverse * (1 - 2 * rate)) - left, weights)
+    step = (per_read * inverse + 2 * per_person) * (1 - 2 * rate)
+    mean = mean + _average(bounded(left, variance, step, per_read * inverse) - left, weights)
     directions[: len(types.levels)] = types.levels - mean
     variances[-N_SHIFTS:] += MIN_SHIFT**2
     return Baseline(
@@ -121,7 +125,8 @@ def _off_the_edges(mean: Floats, reads: Floats) -> Floats:
     minor = np.minimum(mean, 1 - mean) * reads
     few = minor < 5
     prior_reads = max((reads[few].sum() + 2) / (minor[few].sum() + 1), 2)
-    rate = (minor + 1) / (reads + prior_reads)
+    trust = minor**2 / (minor**2 + 4**2)
+    rate = trust * np.minimum(mean, 1 - mean) + (1 - trust) * (minor + 1) / (reads + prior_reads)
     return np.where(mean < 0.5, rate, 1 - rate)
 
 

@@ -52,8 +52,11 @@ def fit_samples(
     rate = baseline.rate
     if any_changed := changed.any():
         rate = np.clip(rate + (start * changed) @ directions[:n_types], rate / 2, (1 + rate) / 2)
-    binomial, step = rate * (1 - rate), per_read * (1 - 2 * rate)
-    variance = binomial * (per_read + baseline.per_person) + baseline.error
+    binomial, side = rate * (1 - rate), 1 - 2 * rate
+    own = binomial * (per_read + baseline.per_person)
+    variance = own + baseline.error
+    # The third cumulant: the sample's, as of a beta-binomial, less that of the controls' mean.
+    third = side * (own * (per_read + 2 * baseline.per_person) - baseline.error**2 / binomial)
     is_type, columns = np.arange(len(directions)) < n_types, _columns(sums, len(directions))
     # A tumour's own methylome may be higher or lower throughout than the atlas's.
     drift = (DONOR_SHIFT * (start * changed).clip(0).sum(axis=1, keepdims=True)) ** 2 * columns[-N_SHIFTS:].sum(axis=0)
@@ -72,10 +75,13 @@ def fit_samples(
         gram, donor = weighted_gram(directions, weights), (weights * deviation).sum(axis=1)
         covariance = loose[..., None] * _inverse(gram, loose)
     spare = np.maximum(1 - np.einsum("nij,nji->n", covariance, gram) / (seen.sum(axis=1) + 1e-300), 0.2)
+    step = third / variance
     scatter = _scatter(difference - fitted, variance, step, seen, spare)
     variance = variance * scatter[:, None]
+    # The error of the controls' mean is in both the difference and each type's direction, and would pass for excess.
+    shared = (weights @ baseline.error * (1 - (start * changed).sum(axis=1)))[:, None] * is_type
     for _ in range(ROBUST_STEPS):
-        linear = (weights * (fitted + bounded(difference - fitted, variance, step))) @ directions.T
+        linear = (weights * (fitted + bounded(difference - fitted, variance, step, per_read))) @ directions.T - shared
         effects = _times(covariance, linear)
         fitted = effects @ directions
     # Assays have heavy tails too: what is left of a large shift must not be taken for a cell type.
@@ -83,10 +89,10 @@ def fit_samples(
     prior = np.where(is_type, prior, np.maximum(prior, (SHIFT_FREEDOM * prior + own) / (SHIFT_FREEDOM + 1)))
     gram, linear = gram / scatter[:, None, None], linear / scatter[:, None]
 
-    excess, error = estimate(gram, linear, prior, sums)
+    estimator, error = estimators(gram, prior, sums)
     along = columns / columns.sum(axis=1, keepdims=True) @ directions
     information = weights @ (along * along).T + 1e-12
-    growth = np.maximum((weights * weights * step) @ (along * along * along).T, 0) / information**2
+    growth = np.maximum((weights * weights * per_read * side) @ (along * along * along).T, 0) / information**2
     counting = 1 / ((seen / (binomial * per_read + 1e-12)) @ (along * along).T + 1e-12)
     spread = (
         _spread(weights, information[:, :n_types], baseline) @ (columns[:, :n_types] / columns.sum(axis=1)[:, None]).T
@@ -95,19 +101,20 @@ def fit_samples(
     sizes = (start * changed) ** 2
     of_others = 1 - sizes @ columns[:, :n_types].T / (sizes.sum(axis=1, keepdims=True) + 1e-300)
     error = error * (1 + LEAK * (donor / scatter)[:, None] * of_others) + drift @ columns.T
-    return Fit(excess, error, growth, counting, spread, scatter), Equations(gram, linear, prior)
+    error += _resemblance(estimator, weights / scatter[:, None], sizes, baseline) * (of_others > 1e-9)
+    return Fit(_times(estimator, linear), error, growth, counting, spread, scatter), Equations(gram, linear, prior)
 
 
-def estimate(gram: Floats, linear: Floats, prior: Floats, sums: Floats) -> tuple[Floats, Floats]:
-    """Each column's excess and its variance, if that column alone is free and all else follows its prior."""
+def estimators(gram: Floats, prior: Floats, sums: Floats) -> tuple[Floats, Floats]:
+    """What turns the equations' linear term into each column's excess, were it alone free; and the excess's variance."""
     columns = _columns(sums, prior.shape[1])
     blends = columns / columns.sum(axis=1, keepdims=True)
     inverse = _inverse(gram, prior)
-    scores, covariance = _times(inverse, linear), prior[..., None] * inverse
-    information = ((blends @ inverse @ gram) * blends).sum(axis=2) + 1e-2
-    unexplained = ((blends @ inverse) * columns).sum(axis=2)
-    excess = (prior * scores) @ columns.T + unexplained * (scores @ blends.T) / information
-    return excess, np.abs(((columns @ covariance) * columns).sum(axis=2)) + unexplained**2 / information
+    scores, shares = blends @ inverse, columns @ (prior[..., None] * inverse)
+    information = ((scores @ gram) * blends).sum(axis=2) + 1e-2
+    unexplained = (scores * columns).sum(axis=2)
+    estimator = shares + (unexplained / information)[..., None] * scores
+    return estimator, np.abs((shares * columns).sum(axis=2)) + unexplained**2 / information
 
 
 def _columns(sums: Floats, n_directions: int) -> Floats:
@@ -125,13 +132,24 @@ def _times(matrices: Floats, vectors: Floats) -> Floats:
 
 def _spread(weights: Floats, information: Floats, baseline: Baseline) -> Floats:
     """How much each type's donors differ in the excess that they give, where the sample's weight lies."""
-    index = baseline.types.type_index
+    index, donors = baseline.types.owners, baseline.types.donors
     strength = weights @ (baseline.types.deviations * baseline.directions[index]).T / information[:, index]
-    donors = np.bincount(index)
     squares = strength**2 @ (index[:, None] == np.arange(len(donors))) * (1 + 1 / donors)
     freedom = donors - 1 + PRIOR_DONORS
     spread = np.sqrt((squares + PRIOR_DONORS * PRIOR_SPREAD**2) / freedom)
     return np.minimum(spread * stdtrit(freedom, 0.975) / ndtri(0.975), 0.7)
+
+
+def _resemblance(estimator: Floats, weights: Floats, sizes: Floats, baseline: Baseline) -> Floats:
+    """The variance of each column's excess, were the changed types' DNA from one or another of the atlas's donors."""
+    types, variance = baseline.types, np.zeros(estimator.shape[:2])
+    for deviation, kind in zip(types.deviations, types.owners, strict=True):
+        if len(rows := np.flatnonzero(sizes[:, kind])):
+            found = _times(estimator[rows], weights[rows] @ (baseline.directions * deviation).T)
+            found[:, kind] = 0
+            donors = types.donors[kind]
+            variance[rows] += sizes[rows, kind, None] * found**2 * (1 + 1 / donors) / (donors - 1)
+    return variance
 
 
 def _donor_variance(residuals: Floats, variance: Floats, seen: Floats, excess: Floats, baseline: Baseline) -> Floats:

@@ -75,6 +75,7 @@ class Calibration:
     evidence: Floats  # (n_controls, n_columns, n_scales, n_sizes), log-likelihoods
     log_posterior: Floats  # (n_columns, n_scales, n_sizes)
     shares: Floats  # (n_columns,), what the controls have of each; infinite for what is no share
+    tails: float  # one over the degrees of freedom that the controls' own tails suggest
 
     def null(self, fit: Fit, without: np.ndarray | None = None) -> Null:
         """`without` gives each sample's row among the controls, if they are controls."""
@@ -86,11 +87,11 @@ class Calibration:
         half = 1 / np.maximum((posterior * logs**2).sum(axis=(2, 3)) - mean**2, 1e-6) + 0.5
         total = np.exp(mean + digamma(half) - np.log(half))
         people = np.minimum(np.exp((posterior * np.log(self.between)).sum(axis=(2, 3))), total)
-        freedom = 1 / (0.5 / half + np.isfinite(self.shares) * (people / total) ** 2 / PEOPLE_FREEDOM)
+        freedom = 1 / (0.5 / half + np.isfinite(self.shares) * (people / total) ** 2 / PEOPLE_FREEDOM + self.tails)
         of_counts = fit.growth * np.minimum(fit.counting, total) / total**1.5
         of_people = 2 * people**2 / np.maximum(self.shares, np.sqrt(people)) / total**1.5
         skew, grain = np.clip(of_counts + of_people, MIN_SKEW, MAX_SKEW), fit.growth / 2 * np.minimum(of_counts, 1)
-        return Null(np.sqrt(total), freedom, skew, grain, fit.growth, fit.spread)
+        return Null(np.sqrt(total * (1 - 2 * self.tails)), freedom, skew, grain, fit.growth, fit.spread)
 
 
 def calibrate(excess: Floats, variance: Floats, shares: Floats) -> Calibration:
@@ -106,4 +107,13 @@ def calibrate(excess: Floats, variance: Floats, shares: Floats) -> Calibration:
     total = _SCALES * variance[..., None, None] + between
     # Each control is part of the others' baselines, which costs one degree of freedom.
     evidence = -(np.log(total) + ((excess - centre) ** 2)[..., None, None] / total) * (1 - 1 / n_controls) / 2
-    return Calibration(centre, between, evidence, evidence.sum(axis=0) - _STEPS[:, None] ** 2 / 2, shares)
+    tails = _tails((weights * (excess - centre) ** 2)[:, np.isfinite(shares)])
+    return Calibration(centre, between, evidence, evidence.sum(axis=0) - _STEPS[:, None] ** 2 / 2, shares, tails)
+
+
+def _tails(squares: Floats) -> float:
+    """One over the degrees of freedom of the t with the columns' kurtosis, as far as that is beyond chance."""
+    n = len(squares)
+    kurtosis = np.mean((squares**2).mean(axis=0) / (squares.mean(axis=0) ** 2 + 1e-300)) * (n + 1) / (n - 1) - 3
+    kurtosis = max(float(kurtosis) - np.sqrt(24 / squares.size), 0)
+    return float(kurtosis / (6 + 4 * kurtosis))

@@ -7,14 +7,16 @@ from numpy.typing import NDArray
 
 from workflow_lib.tables import Floats
 
+MAX_DEVIATIONS = 10  # of a type
 ENOUGH_READS = 30  # beyond these, donors differ by more than counting does
 
 
 @dataclass(frozen=True, eq=False)
 class Types:
     levels: Floats  # (n_types, n_markers), as expected of a new donor
-    deviations: Floats  # (n_replicates, n_markers), each donor's from its type
-    type_index: NDArray[np.intp]  # of each replicate
+    donors: Floats  # (n_types,), the number of replicates
+    deviations: Floats  # (n, n_markers), whose squares and products sum as do the donors' deviations from their type
+    owners: NDArray[np.intp]  # (n,), the type of each
 
 
 def learn_types(levels: Floats, depth: Floats, type_index: NDArray[np.intp]) -> Types:
@@ -31,7 +33,14 @@ def learn_types(levels: Floats, depth: Floats, type_index: NDArray[np.intp]) -> 
     concentration = member @ weights**2 / np.maximum(total, 1e-9) ** 2
     scatter = (member @ (weights * deviations**2) / np.maximum(total, 1e-9) * concentration).mean(axis=1)
     noise = scatter / np.maximum(1 - concentration.mean(axis=1), 0.1)
-    return Types(_without_noise(means, noise), deviations, type_index)
+    leading = [_leading(deviations[rows > 0]) for rows in member]
+    owners = np.repeat(np.arange(len(member)), [len(rows) for rows in leading])
+    return Types(_without_noise(means, noise), member.sum(axis=1), np.vstack(leading), owners)
+
+
+def _leading(deviations: Floats) -> Floats:
+    vectors = np.linalg.eigh(deviations @ deviations.T)[1][:, ::-1]
+    return vectors[:, : min(len(deviations) - 1, MAX_DEVIATIONS)].T @ deviations
 
 
 def _without_noise(means: Floats, noise: Floats) -> Floats:
