@@ -8,7 +8,7 @@ HEALTHY = np.array([0.6, 0.25, 0.15, 0, 0, 0, 0])
 
 
 class Plasma:
-    """Each type is unmethylated at markers of its own, except that rectum differs from colon at only a few."""
+    """Each type is unmethylated at markers of its own, except that rectum differs from colon at only one."""
 
     def __init__(self, seed=0, per_type=50, background=0.92, people=0.004, bias=0.02):
         self.rng, self.people = np.random.default_rng(seed), people
@@ -17,7 +17,7 @@ class Plasma:
         self.atlas = np.where(
             owner == np.minimum(np.arange(7), 5)[:, None], self.rng.uniform(0.05, 0.3, len(owner)), high
         )
-        self.atlas[6, -3:] = high[-3:]
+        self.atlas[6, -1] = high[-1]
         # The assay that measures the samples is not the atlas's.
         self.truth = np.clip(self.atlas + self.rng.normal(0, bias, len(owner)) * 4 * high * (1 - high), 1e-4, 1 - 1e-4)
         starts = 1000 * np.arange(len(owner))

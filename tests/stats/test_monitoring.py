@@ -25,7 +25,7 @@ def test_a_response_and_a_relapse_are_called():
     found = follow(Plasma(2), COURSE, concentration=3.3 * np.arange(1, 9))
     course = found.time_course.query("cell_type == 'lung'")
     assert course["elapsed"].tolist() == list(range(0, 56, 7))
-    assert course["value"].to_numpy() == pytest.approx(COURSE, abs=0.015)
+    assert course["value"].to_numpy() == pytest.approx(COURSE, abs=0.025)  # three counting errors at 20%
     assert course["genomes_per_ml"].to_numpy() == pytest.approx(course["value"] * np.arange(1000, 9000, 1000), abs=0.01)
     lung = found.monitoring.query("cell_type == 'lung'")
     first, previous = (lung[lung["against"] == against] for against in ("first", "previous"))
@@ -44,7 +44,7 @@ def test_without_controls_the_proportions_are_followed():
 
 @pytest.mark.parametrize("share", [0, 0.03, 0.3])
 def test_replicates_are_seldom_changed_even_if_their_type_has_a_relative(share):
-    changes = follow(Plasma(3), [share] * 80, "colon").monitoring
+    changes = follow(Plasma(3), [share] * 240, "colon", subject=np.arange(80).repeat(3)).monitoring
     assert changes["call"].isin(["risen", "fallen"]).groupby(changes["sample"]).any().mean() <= 0.05
 
 

@@ -47,11 +47,14 @@ class Baseline:
     mean: Floats  # (n_markers,)
     error: Floats  # the variance of that mean
     rate: Floats  # the mean, kept off 0 and 1 for use in variances
+    follows: Floats  # the slope of `rate` against the mean
     per_read: Floats  # 1 for binomial counts, more where a read spans several CpGs
     per_person: Floats
     weight: Floats  # 0 where too few controls are covered, and below 1 where markers share their reads
     directions: Floats  # (n_types + N_SHIFTS + n_factors, n_markers)
     variances: Floats  # of the effect along each
+    # The mean's error is in both a sample's difference from it and the directions, where it would pass for an effect.
+    shared: Floats  # their covariance, in the shape of `directions`
     types: Types
 
 
@@ -80,7 +83,7 @@ def learn_baseline(controls: Measured, types: Types, redundancy: Floats, *, fact
     seen *= usable
     weights = seen / (inverse + 0.01)
     mean = _average(controls.levels, weights)
-    rate = _off_the_edges(mean, controls.depth.sum(axis=0))
+    rate, follows = _off_the_edges(mean, controls.depth.sum(axis=0))
     binomial, residuals = rate * (1 - rate), (controls.levels - mean) * seen
     directions = np.vstack([types.levels - mean, mean, 1 - mean, 4 * binomial])
 
@@ -101,15 +104,19 @@ def learn_baseline(controls: Measured, types: Types, redundancy: Floats, *, fact
     mean = mean + _average(bounded(left, variance, step, per_read * inverse) - left, weights)
     directions[: len(types.levels)] = types.levels - mean
     variances[-N_SHIFTS:] += MIN_SHIFT**2
+    error, ones = 1 / (weights.sum(axis=0) + ~usable), np.ones(len(mean))
+    slopes = [np.ones(types.levels.shape), -ones, ones, 4 * (2 * rate - 1) * follows, np.zeros(loadings.shape)]
     return Baseline(
         mean,
-        1 / (weights.sum(axis=0) + ~usable),
+        error,
         rate,
+        follows,
         per_read,
         per_person,
         usable / redundancy,
         np.vstack([directions, loadings]),
         np.append(variances, np.full(len(loadings), 1 / len(seen))),
+        np.vstack(slopes) * error,
         types,
     )
 
@@ -118,16 +125,16 @@ def _average(values: Floats, weights: Floats) -> Floats:
     return (values * weights).sum(axis=0) / (weights.sum(axis=0) + 1e-300)
 
 
-def _off_the_edges(mean: Floats, reads: Floats) -> Floats:
+def _off_the_edges(mean: Floats, reads: Floats) -> tuple[Floats, Floats]:
     """Where the controls have next to no reads of one kind, similar markers say how rare those are."""
     if np.isinf(reads).any():
-        return np.clip(mean, ARRAY_EDGE, 1 - ARRAY_EDGE)
+        return np.clip(mean, ARRAY_EDGE, 1 - ARRAY_EDGE), np.zeros(len(mean))
     minor = np.minimum(mean, 1 - mean) * reads
     few = minor < 5
     prior_reads = max((reads[few].sum() + 2) / (minor[few].sum() + 1), 2)
     trust = minor**2 / (minor**2 + 4**2)
     rate = trust * np.minimum(mean, 1 - mean) + (1 - trust) * (minor + 1) / (reads + prior_reads)
-    return np.where(mean < 0.5, rate, 1 - rate)
+    return np.where(mean < 0.5, rate, 1 - rate), trust + (1 - trust) * reads / (reads + prior_reads)
 
 
 def _scatter(squares: Floats, seen: Floats, inverse: Floats, binomial: Floats, spent: int) -> tuple[Floats, Floats]:

@@ -17,7 +17,7 @@ ROBUST_STEPS = 2
 PRIOR_MARKERS = 80  # the weight of the controls' scatter in a sample's own, for healthy samples' differ by a sixth
 MAX_DONOR = 1.5  # how far a donor may be from the atlas, relative to the type's distance from the controls
 PRIOR_SPREAD, PRIOR_DONORS = 0.15, 3  # of a donor's strength, where replicates do not show it
-DONOR_SHIFT, SHIFT_FREEDOM = 0.1, 1
+DONOR_SHIFT = 0.1  # in level, of all of a donor's markers at once
 LEAK = 0.03  # the share of a donor's squared deviation that may lie along any one other direction
 
 
@@ -46,63 +46,65 @@ def fit_samples(
     samples: Measured, baseline: Baseline, sums: Floats, changed: Flags, start: Floats
 ) -> tuple[Fit, Equations]:
     """`sums` is (n_types + n_groups, n_types). The `changed` types (n_samples, n_types) are free, and about `start`."""
-    n_types, directions = sums.shape[1], baseline.directions
-    seen, difference = (samples.depth > 0) * baseline.weight, samples.levels - baseline.mean
-    per_read = np.minimum(baseline.per_read * samples.per_read, 1)
+    n_types, directions, known = sums.shape[1], baseline.directions, start * changed
+    is_type, columns = np.arange(len(directions)) < n_types, _columns(sums, len(directions))
+    # A tumour's own methylome may be higher or lower throughout than the atlas's.
+    drift = (DONOR_SHIFT * known.clip(0).sum(axis=1, keepdims=True)) ** 2 * columns[-N_SHIFTS:].sum(axis=0)
+    prior = baseline.variances + drift + FREE * np.pad(changed, ((0, 0), (0, len(directions) - n_types)))
+    loose = prior + LOOSE * is_type
+
+    seen, per_read = (samples.depth > 0) * baseline.weight, np.minimum(baseline.per_read * samples.per_read, 1)
     rate = baseline.rate
-    if any_changed := changed.any():
-        rate = np.clip(rate + (start * changed) @ directions[:n_types], rate / 2, (1 + rate) / 2)
+    if changed.any():
+        rate = np.clip(rate + known @ directions[:n_types], rate / 2, (1 + rate) / 2)
     binomial, side = rate * (1 - rate), 1 - 2 * rate
     own = binomial * (per_read + baseline.per_person)
     variance = own + baseline.error
     # The third cumulant: the sample's, as of a beta-binomial, less that of the controls' mean.
     third = side * (own * (per_read + 2 * baseline.per_person) - baseline.error**2 / binomial)
-    is_type, columns = np.arange(len(directions)) < n_types, _columns(sums, len(directions))
-    # A tumour's own methylome may be higher or lower throughout than the atlas's.
-    drift = (DONOR_SHIFT * (start * changed).clip(0).sum(axis=1, keepdims=True)) ** 2 * columns[-N_SHIFTS:].sum(axis=0)
-    prior = baseline.variances + drift + FREE * np.pad(changed, ((0, 0), (0, len(directions) - n_types)))
-    loose = prior + LOOSE * is_type
+    # A marker whose controls happen to lie nearer 0 or 1 gets more weight, and the sample seems to have moved from it.
+    difference = samples.levels - (baseline.mean + baseline.error * baseline.follows * side / binomial)
 
-    weights = seen / variance
-    gram = weighted_gram(directions, weights)
-    covariance = loose[..., None] * _inverse(gram, loose)
-    fitted = _times(covariance, (weights * difference) @ directions.T) @ directions
-    donor = np.zeros(len(seen))
-    if any_changed:
-        deviation = _donor_variance(difference - fitted, variance, seen, start * changed, baseline)
+    def solver(weights: Floats) -> tuple[Floats, Floats, Floats]:
+        gram = weighted_gram(directions, weights)
+        shared = weights @ baseline.shared.T * (1 - known.sum(axis=1, keepdims=True))
+        return gram, loose[..., None] * _inverse(gram, loose), shared
+
+    weights, donor = seen / variance, np.zeros(len(seen))
+    gram, covariance, shared = solver(weights)
+    fitted = _times(covariance, (weights * difference) @ directions.T - shared) @ directions
+    if changed.any():
+        deviation = _donor_variance(difference - fitted, variance, seen, known, baseline)
         variance = variance + deviation
         weights = seen / variance
-        gram, donor = weighted_gram(directions, weights), (weights * deviation).sum(axis=1)
-        covariance = loose[..., None] * _inverse(gram, loose)
+        (gram, covariance, shared), donor = solver(weights), (weights * deviation).sum(axis=1)
     spare = np.maximum(1 - np.einsum("nij,nji->n", covariance, gram) / (seen.sum(axis=1) + 1e-300), 0.2)
     step = third / variance
-    scatter = _scatter(difference - fitted, variance, step, seen, spare)
-    variance = variance * scatter[:, None]
-    # The error of the controls' mean is in both the difference and each type's direction, and would pass for excess.
-    shared = (weights @ baseline.error * (1 - (start * changed).sum(axis=1)))[:, None] * is_type
+    scatter = _scatter(difference - fitted, variance, step, seen, spare)[:, None]
+    variance *= scatter
     for _ in range(ROBUST_STEPS):
         linear = (weights * (fitted + bounded(difference - fitted, variance, step, per_read))) @ directions.T - shared
         effects = _times(covariance, linear)
         fitted = effects @ directions
     # Assays have heavy tails too: what is left of a large shift must not be taken for a cell type.
-    own = effects**2 + np.diagonal(covariance, axis1=1, axis2=2)
-    prior = np.where(is_type, prior, np.maximum(prior, (SHIFT_FREEDOM * prior + own) / (SHIFT_FREEDOM + 1)))
-    gram, linear = gram / scatter[:, None, None], linear / scatter[:, None]
+    evident = effects**2 + np.diagonal(covariance, axis1=1, axis2=2)
+    prior = np.where(is_type, prior, np.maximum(prior, (prior + evident) / 2))
+    equations = Equations(gram / scatter[..., None], linear / scatter, prior)
+    estimator, error = estimators(equations.gram, prior, sums)
 
-    estimator, error = estimators(gram, prior, sums)
-    along = columns / columns.sum(axis=1, keepdims=True) @ directions
-    information = weights @ (along * along).T + 1e-12
-    growth = np.maximum((weights * weights * per_read * side) @ (along * along * along).T, 0) / information**2
-    counting = 1 / ((seen / (binomial * per_read + 1e-12)) @ (along * along).T + 1e-12)
-    spread = (
-        _spread(weights, information[:, :n_types], baseline) @ (columns[:, :n_types] / columns.sum(axis=1)[:, None]).T
-    )
     # The donor of a changed type may resemble any other.
-    sizes = (start * changed) ** 2
+    sizes = known**2
     of_others = 1 - sizes @ columns[:, :n_types].T / (sizes.sum(axis=1, keepdims=True) + 1e-300)
-    error = error * (1 + LEAK * (donor / scatter)[:, None] * of_others) + drift @ columns.T
-    error += _resemblance(estimator, weights / scatter[:, None], sizes, baseline) * (of_others > 1e-9)
-    return Fit(_times(estimator, linear), error, growth, counting, spread, scatter), Equations(gram, linear, prior)
+    error = error * (1 + LEAK * donor[:, None] / scatter * of_others) + drift @ columns.T
+    error += _resemblance(estimator, weights / scatter, sizes, baseline) * (of_others > 1e-9)
+
+    blends = columns / columns.sum(axis=1, keepdims=True)
+    along = blends @ directions
+    information = weights @ (along * along).T + 1e-12
+    growth = np.maximum((weights * weights * (per_read * side)) @ (along * along * along).T, 0) / information**2
+    counting = 1 / ((seen / (binomial * per_read + 1e-12)) @ (along * along).T + 1e-12)
+    spread = _spread(weights, information[:, :n_types], baseline) @ blends[:, :n_types].T
+    return Fit(_times(estimator, equations.linear), error, growth, counting, spread, scatter[:, 0]), equations
 
 
 def estimators(gram: Floats, prior: Floats, sums: Floats) -> tuple[Floats, Floats]:
