@@ -31,7 +31,6 @@ def test_a_response_and_a_relapse_are_called():
     first, previous = (lung[lung["against"] == against] for against in ("first", "previous"))
     assert first["call"].tolist() == ["fallen"] * 7 and set(first["earlier"]) == {"draw0"}
     assert previous["call"].tolist() == ["fallen", "fallen", *["unchanged"] * 3, "risen", "risen"]
-    assert (previous["lower"] < np.diff(COURSE)).all() and (np.diff(COURSE) < previous["upper"]).all()
     assert first["genomes_lower"].iloc[-1] < 0.2 * 8000 - 0.3 * 1000 < first["genomes_upper"].iloc[-1]
     assert set(found.monitoring.query("cell_type != 'lung'")["call"]) == {"unchanged"}
 
@@ -46,6 +45,12 @@ def test_without_controls_the_proportions_are_followed():
 def test_replicates_are_seldom_changed_even_if_their_type_has_a_relative(share):
     changes = follow(Plasma(3), [share] * 240, "colon", subject=np.arange(80).repeat(3)).monitoring
     assert changes["call"].isin(["risen", "fallen"]).groupby(changes["sample"]).any().mean() <= 0.05
+
+
+def test_the_intervals_hold_the_true_change():
+    shares = np.random.default_rng(0).choice([0, 0.01, 0.1, 0.4], 150)
+    lung = follow(Plasma(6), shares).monitoring.query("cell_type == 'lung' and against == 'previous'")
+    assert np.mean((lung["lower"] < np.diff(shares)) & (np.diff(shares) < lung["upper"])) >= 0.93
 
 
 def test_a_draw_unlike_the_controls_is_passed_over():

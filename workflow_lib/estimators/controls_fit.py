@@ -108,7 +108,7 @@ def fit_samples(
 
 
 def estimators(gram: Floats, prior: Floats, sums: Floats) -> tuple[Floats, Floats]:
-    """What turns the equations' linear term into each column's excess, were it alone free; and the excess's variance."""
+    """What turns the equations' linear term into each column's excess, were it alone free; and that one's variance."""
     columns = _columns(sums, prior.shape[1])
     blends = columns / columns.sum(axis=1, keepdims=True)
     inverse = _inverse(gram, prior)
