@@ -116,7 +116,51 @@ def test_survival_without_an_estimate_is_explained():
     assert "5 events" in findings_of(d.assign(event=0), "time event").not_tested["reason"][0]
     ordered = findings_of(d.assign(time=1 / d["a"], b=0), "time event")
     assert ordered.survival_tests["p"].isna().all()
-    assert ordered.not_tested["reason"].str.contains("perfectly|one side of the median").sum() == 2
+    assert ordered.not_tested["reason"].str.contains("perfectly|have any of this type").sum() == 2
+
+
+SKEWED = d.assign(
+    time=[30, 41, 36, 18, 33, 25, 12, 22, 40, 9, 7, 5, 1, 14],
+    event=[1, 0, 1, 1, 1, 1, 1, 0, 1, 1, 1, 1, 1, 1],
+    a=np.array([2, 4, 1, 11, 3, 7, 20, 5, 9, 31, 15, 52, 3100, 26]) / 1e4,
+    b=[0, 0, 0, 0.002, 0, 0, 0.004, 0, 0.001, 0, 0.02, 0, 0.3, 0],
+)
+
+
+def test_cox_fits_shares_that_are_skewed_or_mostly_zero():
+    tests = findings_of(SKEWED, "time event").survival_tests
+    # coxph(Surv(time, event) ~ scale(a), SKEWED, iter.max = 100), then with b; survdiff(Surv(time, event) ~ b > 0)
+    assert list(np.log(tests["hazard_ratio"])) == approx([117.784797, 10.92685245], rel=1e-5)
+    assert list(tests["p"]) == approx([0.0045948, 0.059346], rel=1e-4)
+    assert list(tests.loc[1, ["median", "logrank_p", "lower"]]) == approx([0, 0.329914066, 0.649992195], rel=1e-4)
+
+
+def test_a_batch_without_events_adjusts_as_leaving_it_out_would():
+    table = d.assign(batch=np.where(d["event"] == 0, "late", "early"))
+    adjusted = findings_of(table, "time event batch", covariates=["batch"]).survival_tests.iloc[0]
+    alone = findings_of(table[table["event"] == 1], "time event").survival_tests.iloc[0]
+    assert adjusted["p"] == approx(alone["p"], rel=1e-4)
+    assert np.log(adjusted["hazard_ratio"]) / adjusted["sd"] == approx(
+        np.log(alone["hazard_ratio"]) / alone["sd"], 1e-4
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"age": 100 * d["a"]}, "the covariates explain this proportion"),
+        ({"time": 1 / (d["a"] + d["age"] / 100), "event": 1}, "with the covariates, the proportion orders the events"),
+    ],
+)
+def test_cox_gives_the_true_reason_with_covariates(change, reason):
+    skipped = findings_of(d.assign(**change), "time event age", covariates=["age"]).not_tested.set_index("analysis")
+    assert reason in skipped["reason"]["Cox regression on a (nnls)"]
+
+
+def test_cox_says_when_nobody_with_a_type_had_an_event():
+    found = findings_of(SKEWED.assign(event=(SKEWED["b"] == 0).astype(int)), "time event")
+    assert "no subject who has any of this type had an event" in found.not_tested["reason"].item()
+    assert found.survival_tests["logrank_p"].notna().all()
 
 
 @pytest.mark.parametrize("design", ["two groups", "paired", "three visits each", "covariates"])

@@ -101,8 +101,8 @@ def _statistics(cohort: Cohort) -> Iterator[str]:
         yield "Genome equivalents per mL are proportion times concentration, at 3.3 pg per haploid genome."
     if len(findings.survival_tests):
         yield (
-            "Survival was compared by log-rank tests at each type's median, and by Cox regression on its "
-            f"proportion{adjusted}, in statsmodels (Seabold and Perktold 2010)."
+            "Survival was compared by log-rank tests at each type's median (statsmodels; Seabold and Perktold 2010) "
+            f"and by Cox regression on its proportion{adjusted}."
         )
     if len(findings.group_tests) or len(findings.survival_tests):
         yield (

@@ -57,7 +57,7 @@ def survival_plots(cohort: Cohort) -> Iterator[Plot]:
         high = followed["share"] > test.median
         for side, half, colour, line in (
             ("above", followed[high], cohort.colours[test.cell_type], "-"),
-            ("below", followed[~high], "#555555", "--"),
+            ("at or below", followed[~high], "#555555", "--"),
         ):
             time, event = half["time"].to_numpy(), half["event"].to_numpy()
             times, surviving = kaplan_meier(time, event)

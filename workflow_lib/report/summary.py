@@ -124,7 +124,7 @@ def _survival(cohort: Cohort) -> Iterator[Topic]:
         Statement(
             test.cell_type,
             f"goes with {'shorter' if test.hazard_ratio > 1 else 'longer'} survival.",
-            f"Hazard ratio {test.hazard_ratio:.2f} (95% interval {test.lower:.2f} to {test.upper:.2f}) per "
+            f"Hazard ratio {number(test.hazard_ratio)} (95% interval {number(test.lower)} to {number(test.upper)}) per "
             f"{number(100 * test.sd)} percentage points, {_p_and_q(test.p, test.q)}; "
             f"log-rank p = {p_value(test.logrank_p)}; {count(test.events, 'event')}.",
         )

@@ -12,7 +12,7 @@ NAME_LENGTH = 28  # in a figure; the whole name shows on hover
 def number(value: float) -> str:
     if pd.isna(value):
         return ""
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e12 else f"{value:.3g}"
 
 
 def percent(fraction: float) -> str:

@@ -1,16 +1,16 @@
 """Survival against each cell type: log-rank at the median, and Cox regression."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 
 from workflow_lib.stats.comparisons import complete_blocks, covariate_terms, q_values
+from workflow_lib.stats.cox import fit_cox
 from workflow_lib.stats.study import Study
 from workflow_lib.tables import Floats
 
 MIN_EVENTS, EVENTS_PER_TERM, MIN_PER_SIDE = 5, 5, 5
-MAX_LOG_RATIO = 10  # beyond this the likelihood has no maximum: the proportion orders the events perfectly
+# A kurtosis. Beyond it a few subjects carry the fit, and Wald's test claims more than the likelihood ratio allows.
+HEAVY_TAILS = 6
 COLUMNS = ["method", "cell_type", "subjects", "events", "median", "logrank_p", "logrank_q"]
 COLUMNS += ["sd", "hazard_ratio", "lower", "upper", "p", "q"]
 
@@ -40,16 +40,16 @@ def survival_tests(outcomes: pd.DataFrame, study: Study) -> tuple[pd.DataFrame, 
             x = values.to_numpy()
             median = float(np.median(x))
             if min((x > median).sum(), (x <= median).sum()) < MIN_PER_SIDE:
-                reason = f"Not tested: fewer than {MIN_PER_SIDE} subjects lie on one side of the median."
+                where = "have any of this type" if median == 0 else "lie on one side of the median"
+                reason = f"Not tested: fewer than {MIN_PER_SIDE} subjects {where}."
                 skipped.append((f"survival by {cell_type} ({method})", reason))
                 continue
             row = {"method": method, "cell_type": cell_type, "subjects": len(x), "events": int(event.sum())}
             row |= {"median": median, "logrank_p": log_rank(time, event, x > median), "sd": x.std(ddof=1)}
             cox = cox_regression(time, event, x, covariates) if event.sum() >= needed else {}
-            if cox is None:
-                reason = "Not fitted: the covariates explain this proportion, or it orders the events perfectly."
-                skipped.append((f"Cox regression on {cell_type} ({method})", reason))
-            rows.append(row | (cox or {}))
+            if isinstance(cox, str):
+                skipped.append((f"Cox regression on {cell_type} ({method})", f"Not fitted: {cox}."))
+            rows.append(row if isinstance(cox, str) else row | cox)
     table = pd.DataFrame(rows, columns=COLUMNS)
     return table.assign(logrank_q=q_values(table, "logrank_p"), q=q_values(table, "p")), skipped
 
@@ -63,22 +63,40 @@ def log_rank(time: Floats, event: Floats, high: np.ndarray) -> float:
         return np.nan
 
 
-def cox_regression(time: Floats, event: Floats, x: Floats, covariates: Floats) -> dict[str, float] | None:
-    """The hazard ratio per standard deviation of `x`, with Efron's ties and Wald's test; None if it has no estimate."""
-    from statsmodels.duration.hazard_regression import PHReg
+def cox_regression(time: Floats, event: Floats, x: Floats, covariates: Floats) -> dict[str, float] | str:
+    """The hazard ratio per standard deviation of `x`, with its interval and test; or why there is none."""
+    from scipy.special import ndtr, ndtri
 
     design = np.column_stack([(x - x.mean()) / x.std(ddof=1), covariates])
     if np.linalg.matrix_rank(design) < design.shape[1]:
-        return None
-    with warnings.catch_warnings(action="ignore"):  # a fit that diverges is recognised by its result
-        try:
-            fit = PHReg(time, design, status=event, ties="efron").fit(maxiter=25)
-        except np.linalg.LinAlgError:
-            return None
-    if not (abs(fit.params[0]) < MAX_LOG_RATIO and fit.bse[0] < MAX_LOG_RATIO):
-        return None
-    lower, upper = np.exp(fit.conf_int()[0])
-    return {"hazard_ratio": np.exp(fit.params[0]), "lower": lower, "upper": upper, "p": fit.pvalues[0]}
+        return "the covariates explain this proportion"
+    if reason := _perfect_order(time, event, x):
+        return reason
+    if not (fit := fit_cox(time, event, design)).finite:
+        return (
+            "with the covariates, the proportion orders the events perfectly, so the hazard ratio has no finite value"
+        )
+    statistic = (fit.slope / fit.error) ** 2
+    if np.mean(design[:, 0] ** 4) > HEAVY_TAILS:
+        without = fit_cox(time, event, np.column_stack([np.zeros(len(x)), covariates]))
+        statistic = min(statistic, 2 * abs(fit.log_likelihood - without.log_likelihood))
+    with np.errstate(over="ignore"):
+        ratio, lower, upper = np.exp(fit.slope + np.array([0, -1, 1]) * ndtri(0.975) * fit.error)
+    return {"hazard_ratio": ratio, "lower": lower, "upper": upper, "p": 2 * ndtr(-(statistic**0.5))}
+
+
+def _perfect_order(time: Floats, event: Floats, x: Floats) -> str | None:
+    """Whether each event came to the subject with the most, or the least, of all who were still followed."""
+    order = np.argsort(-time, kind="stable")
+    last, own = np.searchsorted(-time[order], -time[event > 0], side="right") - 1, x[event > 0]
+    most, least = ((extreme.accumulate(x[order])[last] == own).all() for extreme in (np.maximum, np.minimum))
+    if most and least:
+        return "at every event, all who were still followed had the same proportion"
+    if least and not own.any():
+        return "no subject who has any of this type had an event, so the hazard ratio is 0 and has no interval"
+    if most or least:
+        return "the proportion orders the events perfectly, so the hazard ratio has no finite value"
+    return None
 
 
 def kaplan_meier(time: Floats, event: Floats) -> tuple[Floats, Floats]:
