@@ -170,6 +170,19 @@ def test_one_type_with_unlabelled_replicates_fails_the_samples():
     assert "'lung-1' and 'lung-2', look like replicates" in run(reference, None, cell_types=None).qc["reasons"].item()
 
 
+def test_a_replicate_with_a_slip_in_its_label_fails_the_samples():
+    qc = run(methylomes(), None, cell_types=labels(methylomes()) | {"lung-2": "lungs"}).qc
+    assert qc["verdict"].item() == "fail"
+    assert "'lung-2' (lungs) is as near to the replicates of lung as" in qc["reasons"].item()
+
+
+def test_a_lone_donor_that_was_swapped_with_a_replicate_stops_the_run():
+    reference = methylomes().drop(columns=["lung-2", "lung-3"])
+    with pytest.raises(InputError, match=r"'colon-1' \(lung\)") as raised:
+        run(reference, None, cell_types=labels(reference) | {"lung-1": "colon", "colon-1": "lung"})
+    assert "'lung-1' (colon)" in str(raised.value)
+
+
 def real(data, panel):
     table = read_marker_table(data / panel / "donors.tsv.gz")
     return table, {name: name.rsplit("-", 1)[0] for name in table.names}

@@ -12,6 +12,7 @@ from workflow_lib.analysis.likeness import (
     compare,
     held_out_blends,
     most_variable,
+    other_donors,
     shares_of_type,
 )
 from workflow_lib.analysis.reference_checks import MINOR_SHARE, UNRELATED, describe
@@ -24,6 +25,7 @@ PURE_ENOUGH = 0.65
 # A column's distance from its nearest, over the median between columns. Real atlases' medians are 0.4 or more.
 TWIN, NAMED_TWIN = 0.35, 0.6
 LARGE_DIFFERENCE, FEW_LARGE = 0.4, 0.005  # replicates differ by so much at under this share of the markers
+AMONG = 1.3  # times the distance between a type's replicates; CD8 T cells are twice that from CD4
 MANY_TYPES = 6
 DEPARTURE = 0.3  # in level
 NUMBERED = re.compile(
@@ -36,7 +38,8 @@ def atlas_doubts(atlas: Atlas) -> tuple[str, ...]:
     """The reasons, in words, why no proportion from this atlas can be believed."""
     atlas = most_variable(atlas)
     likeness = compare(atlas)
-    return (*_unlabelled_replicates(atlas, likeness), *_unlike_the_others(atlas), *_blends(atlas, likeness))[:3]
+    labels = (*_unlabelled_replicates(atlas, likeness), *_stray_replicates(atlas, likeness))
+    return (*labels, *_unlike_the_others(atlas), *_blends(atlas, likeness))[:3]
 
 
 def _unlabelled_replicates(atlas: Atlas, likeness: Likeness) -> Iterator[str]:
@@ -54,6 +57,22 @@ def _unlabelled_replicates(atlas: Atlas, likeness: Likeness) -> Iterator[str]:
             f"the atlas's columns, such as '{names[row]}' and '{names[nearest[row]]}', look like replicates, yet each "
             "counts as a cell type: give their types with --cell-types, or name them TYPE|REPLICATE"
         )
+
+
+def _stray_replicates(atlas: Atlas, likeness: Likeness) -> Iterator[str]:
+    """A type of one reference that lies among another type's replicates, as after a slip in its label."""
+    index, sizes = atlas.type_index, np.bincount(atlas.type_index)
+    distance = np.where(other_donors(atlas), likeness.distance, np.nan)
+    lone = np.flatnonzero(sizes[index] == 1)
+    for other in np.flatnonzero(sizes > 1) if len(lone) else ():
+        members = index == other
+        spread, typical = (median_levels(distance[members][:, part].reshape(-1, 1)) for part in (members, ~members))
+        apart = median_levels((distance + likeness.margin)[members][:, lone])
+        for row in lone[(apart < AMONG**2 * spread) & (spread < TWIN**2 * typical)].tolist():
+            yield (
+                f"reference {describe(atlas, row)} is as near to the replicates of {atlas.cell_types[other]} as they "
+                "are to each other, so it is probably one of them: correct its label or its file"
+            )
 
 
 def _unlike_the_others(atlas: Atlas) -> Iterator[str]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
+from numpy.typing import NDArray
 
 from workflow_lib.analysis.likeness import (
     Likeness,
@@ -28,7 +29,9 @@ NEARLY_EMPTY = 0.1  # of a typical reference's coverage
 SAME_LEVEL, SAME_MARKERS = 1e-4, 20
 UNRELATED = 0.25  # a correlation; real replicates have 0.47 or more
 # How many times further a reference is from its own type than from another. Sound tumours and cultures reach 1.4.
-MISLABELLED, SWAPPED = 1.7, 1.3
+MISLABELLED, SWAPPED, LONE_SWAPPED = 1.7, 1.3, 2.0
+STANDS_OUT, MANY_REPLICATED = 1.4, 4
+TIDY = 0.3  # the squared distance in direction between replicates; sorted cells are well below, and cultures above
 SMALL_DIFFERENCE = 0.04  # in level, as a root mean square
 LIKE_A_BLEND = 0.7
 
@@ -184,41 +187,64 @@ def mislabelled(atlas: Atlas, likeness: Likeness, distant: float = 0.0) -> Itera
     """A reference counts only if it is at least `distant` times as far from its own type as types are apart."""
     least = max(distant**2 * _between_types(atlas, likeness), SMALL_DIFFERENCE**2)
     index, types = atlas.type_index, atlas.cell_types
-    own, others = _own_and_others(atlas, likeness.direction)
+    own, elsewhere = _own_and_others(atlas, likeness.direction)
     own_distance, other_distance = _own_and_others(atlas, likeness.distance)
     far = _own_and_others(atlas, likeness.distance - likeness.margin)[0] > least
-    ratio = np.nan_to_num(own[:, None] / others * (far[:, None] & (own_distance[:, None] > other_distance)))
+    ratio = np.nan_to_num(own[:, None] / elsewhere * (far[:, None] & (own_distance[:, None] > other_distance)))
 
-    # Two that each fit the other's type are evidence that neither gives alone.
-    member = (index == np.arange(len(types))[:, None]).astype(float)
-    usable = other_donors(atlas) & np.isfinite(likeness.direction)
-    direction = np.where(usable, likeness.direction, 0)
-    sums, sizes = (direction @ member.T)[:, index], (usable @ member.T)[:, index]
-    with np.errstate(divide="ignore", invalid="ignore"):
-        gain = (np.diag(sums) / np.diag(sizes))[:, None] / ((sums - direction) / (sizes - usable))
-    gain = np.where(np.isfinite(gain) & far[:, None] & (index[:, None] != index), gain, 0)
-    both = np.triu(np.minimum(gain, gain.T) > SWAPPED**2) * gain * gain.T
+    both = _swaps(atlas, likeness, far)
 
     # A bad reference makes its type's sound ones look odd too, so each type is named once, worst first.
     named: set[int] = set()
     for first, second in sorted(np.argwhere(both), key=lambda pair: -both[tuple(pair)]):
         if not named & {index[first], index[second]}:
             named |= {index[first], index[second]}
+            # Of two replicates each, either pair could be the swapped one.
+            rest = np.setdiff1d(np.flatnonzero(np.isin(index, index[[first, second]])), [first, second])
+            pair = " and ".join(describe(atlas, row) for row in rest)
+            others = f", or else those of {pair}" if len(rest) == len(set(index[rest])) == 2 else ""
             yield Fault(
                 (first, second),
-                f"References {describe(atlas, first)} and {describe(atlas, second)} each resemble the other's cell "
-                "type more than their own: their labels or files are probably swapped. Correct or remove them.",
+                f"References {describe(atlas, first)} and {describe(atlas, second)} each fit the other's cell "
+                f"type better: their labels or files are probably swapped{others}. Correct or remove them.",
                 may_pass=True,
             )
     worst = ratio.max(axis=1)
     for row in sorted(np.flatnonzero(worst > MISLABELLED**2).tolist(), key=lambda row: -worst[row]):
         if not named & {index[row], (other := ratio[row].argmax())}:
             named |= {index[row], other}
-            rest = (atlas.replicates.names[peer] for peer in np.flatnonzero(index == index[row]) if peer != row)
+            peers = (atlas.replicates.names[peer] for peer in np.flatnonzero(index == index[row]) if peer != row)
             yield Fault(
                 (row,),
                 f"Reference {describe(atlas, row)} is {worst[row] ** 0.5:.1f} times nearer to {types[other]} than to "
-                f"the rest of its own type ({listing(rest, 3)}), so one of these is probably mislabelled. "
+                f"the rest of its own type ({listing(peers, 3)}), so one of these is probably mislabelled. "
                 "Correct or remove it.",
                 may_pass=True,
             )
+
+
+def _swaps(atlas: Atlas, likeness: Likeness, far: NDArray[np.bool_]) -> Floats:
+    """For each pair, how much nearer to their types an exchange of labels brings them; 0 if too little to claim."""
+    index = atlas.type_index
+    member = (index == np.arange(len(atlas.cell_types))[:, None]).astype(float)
+    usable = other_donors(atlas) & np.isfinite(likeness.direction)
+    direction = np.where(usable, likeness.direction, 0)
+    sums, sizes = (direction @ member.T)[:, index], (usable @ member.T)[:, index]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        # A row's distance to its own type, and to each column's type without that column.
+        own, instead = np.diag(sums) / np.diag(sizes), (sums - direction) / (sizes - usable)
+        gain, better = (
+            np.nan_to_num(own[:, None] / other, posinf=0) ** 0.5 * far[:, None] * (index[:, None] != index)
+            for other in (instead, instead.T)
+        )
+    both, weaker = np.sqrt(gain * gain.T), np.minimum(gain, gain.T)
+    claimed = weaker > SWAPPED
+    # Weaker evidence counts if it stands out: in an atlas of varied cultures, many sound pairs have as much.
+    first, second = np.unravel_index(both.argmax(), both.shape)
+    rest = ~np.isin(index, index[[first, second]])
+    tested = rest & np.isfinite(own)
+    if len(set(index[tested])) >= MANY_REPLICATED and np.median(own[tested]) < TIDY and weaker[first, second] > 0.9:
+        claimed[first, second] |= both[first, second] > max(1.15, STANDS_OUT * both[np.ix_(rest, rest)].max())
+    # A type with one donor has no distance of its own, but may fit another type better than one of its replicates does.
+    lone = better * (np.isnan(own) & (better > LONE_SWAPPED))
+    return np.where(claimed, both, lone)
