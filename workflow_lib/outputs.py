@@ -27,6 +27,13 @@ ANALYSIS = {
     "emeth/fit.tsv": r"penalty\t",
     "emeth/aberrant.tsv": _MARKERS,
     "emeth/tumour_levels.tsv": _MARKERS + r"\ttumour\n",
+    "excess.tsv": r"sample\tcell_type\texcess\t",
+    "comparison.tsv": r"sample\trole\tstatus\t",
+    "uncertain.tsv": r"sample\tcell_type\tcause\t",
+    "control_range.tsv": r"cell_type\tlower\tupper\tdetection_limit",
+    "controls.tsv": _MARKERS,
+    "time_course.tsv": r"subject\tsample\tday\telapsed\t",
+    "monitoring.tsv": r"subject\tsample\tday\tagainst\t",
     "group_tests.tsv": _TESTS,
     "genome_equivalents.tsv": r"sample\tmethod\tcell_type\tgenomes_per_ml\t",
     "genome_equivalent_tests.tsv": _TESTS,
@@ -67,6 +74,9 @@ def is_own(folder: StrPath, path: Path) -> bool:
         return signed or (
             twin != path and b"Matplotlib" in path.read_bytes() and twin.exists() and is_own(folder, twin)
         )
+    # A user's own table of controls would begin just as ours does.
+    if path.name == "controls.tsv" and not own_files(folder, ["excess.tsv"]):
+        return False
     with path.open(encoding="utf-8", errors="replace") as handle:
         start = handle.read(1 << 14)
     name = path.relative_to(folder)

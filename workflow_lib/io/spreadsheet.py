@@ -75,7 +75,9 @@ def write_table(path: StrPath, frame: pd.DataFrame, *, comments: Sequence[str] =
 
 def read_written_table(path: StrPath) -> pd.DataFrame:
     """What `write_table` wrote, to the last digit. Names stay text even where they look like numbers."""
-    text = dict.fromkeys(("sample", "method", "cell_type", "subject", "chrom", "probe", "reasons"), str)
+    text = dict.fromkeys(
+        ("sample", "method", "cell_type", "subject", "day", "earlier", "other", "chrom", "probe", "reasons"), str
+    )
     table = pd.read_csv(path, sep="\t", dtype=text, keep_default_na=False, na_values=[""], float_precision="round_trip")
     guard = f"^'(?='*{FORMULA_START})"
     for name in table.select_dtypes(exclude=["number", "bool"]):
