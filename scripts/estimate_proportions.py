@@ -1,4 +1,6 @@
+import json
 from dataclasses import replace
+from pathlib import Path
 
 from workflow_lib import logs
 from workflow_lib.analysis.deconvolution import estimate
@@ -24,6 +26,7 @@ with logs.capture(snakemake.log[0]):
             distinct_markers(read_uxm_atlas(inputs.uxm_atlas)) if inputs.get("uxm_atlas") else None,
         )
         settings = replace(settings, fragments=fragments)
-    found = estimate(snakemake.wildcards.method, samples, atlas, settings)
+    notes = json.loads(Path(inputs.notes).read_bytes()) if inputs.get("notes") else {}
+    found = estimate(snakemake.wildcards.method, samples, atlas, settings, notes)
     types = type_names(atlas, found.values.shape[2])
     write_estimate(snakemake.output.tables, found, list(samples.names), types, list(settings.cell_groups))
