@@ -49,11 +49,12 @@ def celfie_fits(_: np.random.Generator, __: int) -> Rows:
         for group in ("Control", "Breast"):
             yield "all tumours", group, series, found.loc[found.index.str.startswith(group), TUMOURS].sum(axis=1).mean()
 
-        for name, tumour in {"Br62": "BRCA", "Colo": "COAD", "Ov79": "OV"}.items():
+        for name, tumour in {"Br62": "BRCA", "Colo": "COAD+READ", "Ov79": "OV"}.items():
             found = _with_donors(f"donors/dilution_{name}.tsv.gz", "donors/donors.tsv.gz", settings)
+            own = found[tumour.split("+")].sum(axis=1)
             added = [float(sample.split("Tu")[1]) / 100 for sample in found.index]
-            yield "r with the dilution", tumour, series, correlation(added, found[tumour])
-            yield "slope on the dilution", tumour, series, np.polyfit(added, found[tumour], 1)[0]
+            yield "r with the dilution", tumour, series, correlation(added, own)
+            yield "slope on the dilution", tumour, series, np.polyfit(added, own, 1)[0]
 
 
 def _with_donors(samples: str, donors: str, settings: dict) -> pd.DataFrame:
