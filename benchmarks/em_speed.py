@@ -65,7 +65,7 @@ def time_celfie(args: argparse.Namespace, folder: Path) -> None:
     script = [sys.executable, args.peer / "scripts/celfie.py"]
     start_up = run([*script, "--help"], env=ONE_CORE).cpu
     whole = run([*script, table, folder / "theirs", str(len(samples.names))], env=ONE_CORE).cpu
-    report_speed("CelFiE, fit with intervals", typical_seconds(lambda: fit_celfie(*arrays)), whole - start_up)
+    report_speed("CelFiE, fit", typical_seconds(lambda: fit_celfie(*arrays)), whole - start_up)
 
     published = read(DATA / "celfie/pregnancy_published_proportions.txt")
     fits = {"their script": read(folder / "theirs/1_tissue_proportions.txt"), "ours": fit_celfie(*arrays).proportions}
