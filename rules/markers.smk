@@ -4,6 +4,7 @@ ATLAS, MARKERS = "work/results/atlas.tsv", "work/results/markers.bed"
 MARKER_FILES = project.named("bed", "exclude")
 MARKER_SETTINGS = config["markers"] | MARKER_FILES
 LABELS = [project.cell_types[sample.name] for sample in project.references]
+DONORS = [project.donors.get(sample.name, "") for sample in project.references]
 # Arrays can be compared with each other without knowing where their probes lie.
 REGIONS = {"regions": "work/regions.bed"} if project.cohort[0].kind != "table" else {}
 
@@ -32,6 +33,7 @@ if project.references and project.references[0].kind == "table":
         params:
             settings=literal(MARKER_SETTINGS),
             references=literal([(s.files[0], s.name, label) for s, label in zip(project.references, LABELS)]),
+            donors=literal(DONORS),
             build=literal(config["build"]),
             contents=lambda w: project.contents(
                 [*REFERENCE_TABLES, *project.named("manifest", "bed", "exclude").values()]

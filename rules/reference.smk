@@ -70,6 +70,7 @@ elif project.references[0].kind != "table":
             "../envs/python.yaml"
         params:
             settings=literal({"names": [sample.name for sample in project.references], "labels": LABELS}),
+            donors=literal(DONORS),
             build=literal(config["build"]),
             code=code_digest(),
         script:

@@ -1,4 +1,6 @@
 from workflow_lib import logs
+from workflow_lib.analysis.reference_checks import check_references
+from workflow_lib.analysis.verdict import check_libraries
 from workflow_lib.atlas.cohort import gather_sums, metrics_table
 from workflow_lib.atlas.marker_tables import read_regions
 from workflow_lib.atlas.stored import write_atlas
@@ -8,5 +10,8 @@ from workflow_lib.tables import Atlas
 settings = snakemake.params.settings
 with logs.capture(snakemake.log[0]):
     table, notes = gather_sums(snakemake.input.sums, settings["names"], read_regions(snakemake.input.regions))
-    write_atlas(snakemake.output.atlas, Atlas(table, tuple(settings["labels"]), snakemake.params.build))
+    atlas = Atlas(table, tuple(settings["labels"]), snakemake.params.build, donors=tuple(snakemake.params.donors))
+    check_libraries(notes)
+    check_references(atlas)
+    write_atlas(snakemake.output.atlas, atlas)
     write_table(snakemake.output.qc, metrics_table(notes))

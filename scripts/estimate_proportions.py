@@ -7,11 +7,13 @@ from workflow_lib.analysis.deconvolution import estimate
 from workflow_lib.analysis.emeth_inputs import with_tables
 from workflow_lib.analysis.estimate_tables import write_estimate
 from workflow_lib.analysis.methods import Settings, type_names
+from workflow_lib.analysis.reference_checks import check_cohort
 from workflow_lib.atlas.cohort import read_matched
 
 inputs = snakemake.input
 with logs.capture(snakemake.log[0]):
     samples, atlas = read_matched(inputs.counts, inputs.atlas, inputs.get("manifest"))
+    check_cohort(samples, atlas)
     settings = Settings(**snakemake.params.settings)
     settings = replace(settings, emeth=with_tables(settings.emeth, samples))
     if inputs.get("fragments"):

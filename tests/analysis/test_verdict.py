@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from workflow_lib.analysis.verdict import judge
-from workflow_lib.api import deconvolve
+from workflow_lib.analysis.verdict import check_libraries, judge
+from workflow_lib.api import InputError, deconvolve
 from workflow_lib.atlas.marker_tables import read_joined
 from workflow_lib.tables import Atlas, MarkerTable
 
@@ -86,6 +86,11 @@ def test_figures_from_reads_are_judged(note, verdict, reason):
     qc = judge(*cohort(), {"a": note})
     assert list(qc["verdict"]) == [verdict, "ok"]
     assert reason in qc["reasons"][0]
+
+
+def test_a_reference_that_was_not_converted_is_refused():
+    with pytest.raises(InputError, match=r"^Reference 'b' cannot be used: non-CpG methylation is 60.0%"):
+        check_libraries({"neurons": {"non_cpg_methylation": 0.07}, "b": {"non_cpg_methylation": 0.6}, "c": {}})
 
 
 def test_only_measured_numbers_become_columns():

@@ -21,12 +21,9 @@ SHIFTS = np.arange(1009, 1029)  # bases; moved so far, CpGs meet only by chance
 OVER_CHANCE, MIN_BY_CHANCE = 3, 5
 MIN_TILES = 1000  # fewer may be a panel of markers, at which types need not agree
 AGREEING, UNRELATED, INVERTED = 0.6, 0.1, -0.25  # correlations over tiles
-DISTANT = 0.5  # away from markers, laboratories can differ as much as close relatives do
 
 
-def check_reference_calls(
-    paths: Sequence[StrPath], names: Sequence[str], labels: Sequence[str], donors: Sequence[str] | None = None
-) -> None:
+def check_reference_calls(paths: Sequence[StrPath], names: Sequence[str], labels: Sequence[str]) -> None:
     """Raise InputError for a reference that is on another build, repeated, inverted, garbled or mislabelled."""
     references = [Calls(path) for path in paths]
     fullest = int(np.argmax([calls.notes["cpgs"] for calls in references]))
@@ -47,10 +44,12 @@ def check_reference_calls(
         )
     meth, depth = np.swapaxes(sums, 0, 1)
     table = MarkerTable.from_counts(pd.DataFrame(index=range(depth.shape[1])), names, meth, depth)
-    atlas = Atlas(table, tuple(labels), donors=None if donors is None else tuple(donors))
+    atlas = Atlas(table, tuple(labels))
     panel = most_variable(atlas)
     likeness = compare(panel)
-    report_faults(atlas, [*repeated(panel, likeness), *_unrelated(atlas), *mislabelled(panel, likeness, DISTANT)])
+    report_faults(
+        atlas, [*repeated(panel, likeness), *_unrelated(atlas), *mislabelled(panel, likeness, at_markers=False)]
+    )
 
 
 def _stretches(calls: Calls) -> list[CpGCounts]:

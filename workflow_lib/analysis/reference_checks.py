@@ -33,7 +33,8 @@ MISLABELLED, SWAPPED, LONE_SWAPPED = 1.7, 1.3, 2.0
 STANDS_OUT, MANY_REPLICATED = 1.4, 4
 TIDY = 0.3  # the squared distance in direction between replicates; sorted cells are well below, and cultures above
 SMALL_DIFFERENCE = 0.04  # in level, as a root mean square
-LIKE_A_BLEND = 0.7
+DISTANT = 0.5  # of the median distance between types
+LIKE_A_BLEND = 0.7  # a mixture's distance from the reference, over the nearest single type's
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Fault:
     may_pass: bool = False  # if they are a minor part of their types
 
 
-def check_references(atlas: Atlas) -> None:
+def check_references(atlas: Atlas, *, at_markers: bool = True) -> None:
     """Raise InputError, naming each reference that is nearly empty, repeated, garbled or mislabelled."""
     panel = most_variable(atlas)
     likeness = compare(panel)
@@ -51,7 +52,7 @@ def check_references(atlas: Atlas) -> None:
         _nearly_empty(atlas),
         repeated(panel, likeness),
         _unrelated(panel, likeness),
-        mislabelled(panel, likeness),
+        mislabelled(panel, likeness, at_markers=at_markers),
     )
     report_faults(atlas, list(chain(*faults)))
 
@@ -183,9 +184,9 @@ def _unrelated(atlas: Atlas, likeness: Likeness) -> Iterator[Fault]:
             )
 
 
-def mislabelled(atlas: Atlas, likeness: Likeness, distant: float = 0.0) -> Iterator[Fault]:
-    """A reference counts only if it is at least `distant` times as far from its own type as types are apart."""
-    least = max(distant**2 * _between_types(atlas, likeness), SMALL_DIFFERENCE**2)
+def mislabelled(atlas: Atlas, likeness: Likeness, *, at_markers: bool) -> Iterator[Fault]:
+    """Away from chosen markers, laboratories can differ as much as close relatives do, so only distant types count."""
+    least = max(SMALL_DIFFERENCE**2, 0 if at_markers else DISTANT**2 * _between_types(atlas, likeness))
     index, types = atlas.type_index, atlas.cell_types
     own, elsewhere = _own_and_others(atlas, likeness.direction)
     own_distance, other_distance = _own_and_others(atlas, likeness.distance)

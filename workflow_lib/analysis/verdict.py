@@ -13,6 +13,7 @@ from workflow_lib.analysis.atlas_doubts import atlas_doubts
 from workflow_lib.analysis.fit import Fit, measure_fits
 from workflow_lib.analysis.reference_checks import copies, describe
 from workflow_lib.atlas.own_markers import own_markers, separating_markers
+from workflow_lib.errors import raise_problems
 from workflow_lib.tables import Atlas, Floats, MarkerTable
 
 OK, WARN, FAIL = VERDICTS = ("ok", "warn", "fail")
@@ -21,7 +22,7 @@ VAGUE = 0.8
 CLOSE_FIT = 0.03  # a misfit in level that is too small to matter, however flat the sample
 INVERTED = 0.7  # the error of the inverted calls' fit, over that of the calls as they are
 FLAT, MAX_OFFSET = 0.05, 0.2  # in the mean level
-FEW_MARKERS = 5
+FEW_MARKERS, LISTED = 5, 20
 MARKERS_PER_TYPE, COVERED_SHARE, MIN_DEPTH = 3, 0.5, 5
 GENOME_WIDE = {"mapping_rate": "mapping", "duplication_rate": "duplication"}
 
@@ -97,6 +98,18 @@ def judge(
     return pd.DataFrame(rows)
 
 
+def check_libraries(notes: Mapping[str, Mapping[str, Any]]) -> None:
+    """Raise InputError for each reference whose library metrics would fail a sample."""
+    raise_problems(
+        [
+            f"Reference '{name}' cannot be used: {limit.reason.format(note[key])}. Correct or remove it."
+            for name, note in notes.items()
+            for key, limit in LIMITS.items()
+            if note.get(key) is not None and limit.verdict(note[key]) == FAIL
+        ]
+    )
+
+
 @dataclass(frozen=True, eq=False)
 class _Support:
     """The markers on which each type's proportion rests. Arrays are (n_types, n_markers)."""
@@ -116,6 +129,8 @@ class _Support:
         # A type can lack markers of its own and still differ from each other type, so only their loss counts.
         counts = np.where(own < had / 2, np.minimum(own, separating), separating)
         weak = [f"{types[k]} ({counts[k]})" for k in np.argsort(counts, kind="stable") if counts[k] < FEW_MARKERS]
+        if len(weak) > LISTED:
+            weak[LISTED:] = [f"and {len(weak) - LISTED} more"]
         if weak:
             yield WARN, f"too few covered markers set these types apart, so do not use their shares: {', '.join(weak)}"
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 from workflow_lib.analysis.groups import group_members
+from workflow_lib.analysis.reference_checks import check_references
 from workflow_lib.atlas.cohort import gather_columns
 from workflow_lib.atlas.stored import read_atlas
 from workflow_lib.atlas.uxm_atlas import read_uxm_atlas
@@ -87,6 +88,7 @@ def _check_atlas(project: Project, genome: Genome | None) -> None:
         read_uxm_atlas(path, genome)
         return
     atlas = read_atlas(path, build=build)
+    check_references(atlas)
     group_members(atlas, project.config["cell_groups"])
     markers = atlas.replicates.markers
     if "probe" in markers:

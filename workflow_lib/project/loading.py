@@ -17,6 +17,7 @@ from workflow_lib.atlas.uxm_atlas import is_uxm_atlas
 from workflow_lib.errors import InputError, raise_problems, suggest
 from workflow_lib.fastq.kits import KITS
 from workflow_lib.genome.contigs import build_key
+from workflow_lib.io.sample_tables import donor_names
 from workflow_lib.io.spreadsheet import listing
 from workflow_lib.project.config import Config, complete_config, use_cache
 from workflow_lib.project.consistency import conflicts
@@ -81,6 +82,7 @@ def _load_sheets(project: Project, problems: list[str]) -> list[str]:
     if "references" in sheets:
         project.references = sheets["references"].samples
         project.cell_types = dict(sheets["references"].table[["sample", "cell_type"]].to_numpy())
+        project.donors = donor_names(sheets["references"].table.set_index("sample").get("donor", {}))
     project.samples = {sample.id: sample for sample in project.references}
     if "samples" in sheets:
         project.sheet = sheets["samples"].table

@@ -22,6 +22,7 @@ class Project:
     references: list[Sample] = field(default_factory=list)
     sheet: pd.DataFrame | None = None  # a row per cohort sample: its group, purity and covariates
     cell_types: dict[str, str] = field(default_factory=dict)  # by reference's name
+    donors: dict[str, str] = field(default_factory=dict)  # likewise, if the sheet has that column
     samples: dict[str, Sample] = field(default_factory=dict)  # cohort and references, by id
     files: dict[str, str] = field(default_factory=dict)  # local path by setting, for the files that are in use
     chains: dict[str, str] = field(default_factory=dict)  # local path by the build that it lifts from
