@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+import time
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +11,21 @@ from pathlib import Path
 
 from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath
+
+
+class Progress:
+    """Says on the terminal how far a long step has come. A short one says nothing."""
+
+    def __init__(self, task: str, total: float, every_seconds: float = 30) -> None:
+        self._task, self._total, self._every = task, total, every_seconds
+        self._started = self._said = time.monotonic()
+
+    def update(self, done: float) -> None:
+        if (now := time.monotonic()) - self._said >= self._every and 0 < done < self._total:
+            self._said, minutes = now, (now - self._started) * (self._total - done) / done / 60
+            logging.getLogger(__name__).warning(
+                "%s: %.0f%%, about %.0f min left", self._task, 100 * done / self._total, max(minutes, 1)
+            )
 
 
 @contextmanager
