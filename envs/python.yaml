@@ -5,6 +5,7 @@ dependencies:
   - python =3.12
   - pip
   - pip:
+      - certifi==2026.10.19.post1
       - filelock==4.7.0
       - isal==1.9.1
       - jinja2==3.1.6
@@ -13,9 +14,9 @@ dependencies:
       - numpy==2.4.6
       - pandas==3.1.2
       - platformdirs==4.16.0
-      - pooch==1.9.0
       - pyarrow==27.0.0
       - pybigwig==0.3.30
+      - pycurl==7.49.1
       - pysam==0.24.1
       - python-calamine==0.12.0
       - scipy==1.17.1

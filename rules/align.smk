@@ -78,7 +78,8 @@ if PROTOCOL == "bismark":
                 mkdir $scratch/genome && ln -s "$PWD/{input.genome[0]}" $scratch/genome
                 bismark_genome_preparation {params.parallel} $scratch/genome
                 rm -rf "$folder.partial" $scratch/genome/genome.fa
-                mv $scratch/genome "$folder.partial" && mv "$folder.partial" "$folder"
+                # Unlike a move, a copy takes the group of a shared cache.
+                cp -R $scratch/genome "$folder.partial" && mv "$folder.partial" "$folder"
             fi
             ln -s "$folder/Bisulfite_Genome/CT_conversion" $scratch/index
             bowtie2-inspect --summary $scratch/index/BS_CT \

@@ -7,6 +7,7 @@ from workflow_lib import logs
 from workflow_lib.analysis.results import read_results
 from workflow_lib.atlas.cohort import read_matched
 from workflow_lib.files import content_key
+from workflow_lib.io.addresses import settings_without_secrets
 from workflow_lib.report.page import write_report
 from workflow_lib.report.provenance import library_versions
 from workflow_lib.stats.findings import StudySettings, analyse, write_findings
@@ -21,7 +22,7 @@ with logs.capture(snakemake.log[0]):
     tools = dict(line.split() for file in inputs.versions for line in Path(file).read_text().splitlines())
     used = {path: typed for path, typed in params.inputs.items() if Path(path).exists()}
     provenance = {
-        "settings": params.settings,
+        "settings": settings_without_secrets(params.settings),
         "inputs": {typed: known.get(path) or content_key(path) for path, typed in used.items()},
         "versions": library_versions() | tools,
         "multiqc": params.multiqc,

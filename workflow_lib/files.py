@@ -1,12 +1,15 @@
 """Files that are whole or absent, and the cache that projects share."""
 
+import errno
 import hashlib
 import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from workflow_lib.errors import InputError
 
 StrPath = str | os.PathLike[str]
 
@@ -28,25 +31,47 @@ def cache_root() -> Path:
     return Path(os.environ.get("CYTOSIFT_CACHE") or user_cache_path("cytosift")).absolute()
 
 
-def cached_folder(key: StrPath, build: Callable[[Path], None]) -> Path:
-    """Return the cache's folder `key`, which `build` fills once however many runs ask at the same time."""
+def cached_folder(key: StrPath, build: Callable[[Path], None], *, resume: bool = False) -> Path:
+    """Return the cache's folder `key`, which `build` fills once however many runs ask at the same time.
+
+    With `resume`, `build` is given what an earlier attempt left.
+    """
+    folder = cache_root() / key
+    try:
+        if not folder.is_dir():
+            _fill(folder, build, resume)
+        if closed := [path for path in folder.iterdir() if not os.access(path, os.R_OK)]:
+            raise PermissionError(errno.EACCES, "", str(closed[0]))
+    except PermissionError as error:
+        if not str(error.filename).startswith((str(cache_root()), str(folder.parent))):
+            raise
+        raise InputError(
+            f"The cache does not let you use {error.filename}. Ask its owner to share it with your group "
+            "(`chmod -R g+rwX`, and `umask 002` from then on), or set `cache` to a folder of your own."
+        ) from None
+    return folder
+
+
+def _fill(folder: Path, build: Callable[[Path], None], resume: bool) -> None:
     from filelock import FileLock
 
-    folder = cache_root() / key
-    if not folder.is_dir():
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{folder}.lock"):
-            if not folder.is_dir():
-                # A fixed name, so that what a killed run left behind is cleared by the next.
-                partial = Path(f"{folder}.partial")
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{folder}.lock"):
+        if folder.is_dir():
+            return
+        # A fixed name, so that the next run finds what a killed one left behind.
+        partial = Path(f"{folder}.partial")
+        if not resume and partial.exists():
+            shutil.rmtree(partial)
+        partial.mkdir(exist_ok=True)
+        try:
+            build(partial)
+            partial.rename(folder)
+        finally:
+            if not resume:
                 shutil.rmtree(partial, ignore_errors=True)
-                partial.mkdir()
-                try:
-                    build(partial)
-                    partial.rename(folder)
-                finally:
-                    shutil.rmtree(partial, ignore_errors=True)
-    return folder
+            with suppress(OSError):
+                partial.rmdir()
 
 
 def sha256(path: StrPath) -> str:
@@ -59,7 +84,10 @@ def content_key(path: StrPath) -> str:
     stat = Path(path).stat()
     identity = f"{Path(path).resolve()} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
     note = cache_root() / "checksums" / hashlib.sha256(os.fsencode(identity)).hexdigest()
-    if not note.exists():
-        with atomic(note) as partial:
-            partial.write_text(sha256(path))
-    return note.read_text()
+    with suppress(OSError):
+        return note.read_text()
+    key = sha256(path)
+    # Whoever may only read the cache does without the note.
+    with suppress(OSError), atomic(note) as partial:
+        partial.write_text(key)
+    return key

@@ -75,11 +75,11 @@ def test_failures_are_retried(server):
         (b"<!DOCTYPE html><title>Sign in</title>", None, "a web page"),
     ],
 )
-def test_failed_download_leaves_nothing_behind(server, tmp_path, reply, checksum, message):
+def test_failed_download_is_not_taken_for_the_file(server, tmp_path, reply, checksum, message):
     server.replies["/a.gz"] = [reply]
     with pytest.raises(InputError, match=message):
         fetch(f"{server.url}/a.gz", checksum)
-    assert {path.suffix for path in (tmp_path / "downloads").iterdir()} <= {".lock"}
+    assert {path.suffix for path in (tmp_path / "downloads").iterdir()} <= {".lock", ".partial"}
     server.replies["/a.gz"] = [BODY]
     assert fetch(f"{server.url}/a.gz", checksum).read_bytes() == BODY
 

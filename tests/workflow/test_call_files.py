@@ -60,7 +60,7 @@ def test_sheets_take_urls(tmp_path):
         ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path / "served")
     ) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}"
+        url = f"http://ann:s3cret@127.0.0.1:{server.server_port}"
         write_project(
             tmp_path,
             {"sample": ["a"], "file": [f"{url}/a.cov"]},
@@ -69,10 +69,14 @@ def test_sheets_take_urls(tmp_path):
             methods="nnls",
         )
         try:
-            cytosift(tmp_path, "run", TARGET)
+            said = cytosift(tmp_path, "run", umask=0o002) + cytosift(tmp_path, "check")
         finally:
             server.shutdown()
     assert liver(tmp_path) == pytest.approx({"a": 0.25}, abs=1e-3)
+    written = [path for folder in ("results", "logs", "work") for path in (tmp_path / folder).rglob("*")]
+    assert "s3cret" not in said
+    assert [path for path in written if path.is_file() and b"s3cret" in path.read_bytes()] == []
+    assert [path for path in written if path.stat().st_mode & 0o666 != 0o664] == []
 
 
 def test_runs_as_a_module_in_another_directory(tmp_path):

@@ -15,7 +15,7 @@ _GITHUB = "https://raw.githubusercontent.com"
 _CELFIE = f"{_GITHUB}/christacaggiano/celfie/b836b35e5628f8fe628a96d62a49c3bca1fe0993"
 _MOSS = f"{_GITHUB}/nloyfer/meth_atlas/0f335613d9ff1c1208fded0bc39fae5934e51d53"
 _UXM = f"{_GITHUB}/nloyfer/UXM_deconv/8d0bb456742ece21802bc8e651e080869c67c944/supplemental"
-_HM450 = "https://github.com/zhou-lab/InfiniumAnnotationV1/raw/main/Anno/HM450"
+_HM450 = f"{_GITHUB}/zhou-lab/InfiniumAnnotationV1/30aececa6e7b6cea5fe03c526a00984a5b9abcf7/Anno/HM450"
 _UCSC = "https://hgdownload.soe.ucsc.edu/goldenPath"
 _YISSUM = "Yissum research licence: no commercial use, and no passing on except to other licensees"
 

@@ -5,16 +5,15 @@ import json
 import logging
 import re
 from pathlib import Path
-from urllib.parse import unquote, urljoin, urlsplit
+from urllib.parse import unquote, urljoin
 
 from workflow_lib.errors import InputError
 from workflow_lib.files import cached_folder
+from workflow_lib.io.addresses import split_address, without_secrets
 
 log = logging.getLogger(__name__)
 
 ENCODE = "https://www.encodeproject.org"
-RETRIES = 3
-TIMEOUT_SECONDS = 60
 _ACCESSION = re.compile(r"ENCFF\d{3}[A-Z]{3}")
 
 
@@ -27,7 +26,9 @@ def fetch(text: str, checksum: str | None = None) -> Path:
     if _ACCESSION.fullmatch(text):
         return _download(*_locate_encode_file(text))
     if not is_remote(text):
-        raise InputError(f"'{text}' is neither an http, https or ftp URL nor an ENCODE file accession (ENCFF...).")
+        raise InputError(
+            f"'{without_secrets(text)}' is neither an http, https or ftp URL nor an ENCODE file accession (ENCFF...)."
+        )
     return _download(text, checksum)
 
 
@@ -53,41 +54,38 @@ def _locate_encode_file(accession: str) -> tuple[str, str]:
 
 
 def _download(url: str, checksum: str | None, name: str | None = None) -> Path:
-    parts = urlsplit(url)
+    parts, shown = split_address(url), without_secrets(url)
     name = name or re.sub(r"[^\w.+-]", "_", unquote(parts.path).rpartition("/")[2])[-200:].lstrip(".") or "download"
-    # Passwords and signatures stay out of logs.
-    shown = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+    if parts.scheme == "ftp" and parts.path[-1:] in "/":
+        raise InputError(f"{shown} is a folder. Give the address of the file itself.")
 
     def fill(folder: Path) -> None:
-        import ftplib
-
-        import pooch
+        from workflow_lib.io.transfer import transfer
 
         log.info("Downloading %s", shown)
-        pooch.get_logger().setLevel(logging.WARNING)
-        source = pooch.create(folder, "", registry={name: checksum}, urls={name: url}, retry_if_failed=RETRIES)
-        downloader = pooch.FTPDownloader if parts.scheme == "ftp" else pooch.HTTPDownloader
-        # Unless told otherwise, some servers send a .gz file in a way that unpacks it on arrival.
-        options = {} if parts.scheme == "ftp" else {"headers": {"Accept-Encoding": "identity"}}
-        try:
-            path = Path(source.fetch(name, downloader=downloader(timeout=TIMEOUT_SECONDS, **options)))
-        except ftplib.all_errors as error:  # these include OSError, and so the errors of HTTP
-            response = getattr(error, "response", None)
-            cause = type(error).__name__ if response is None else f"{response.status_code} {response.reason}"
-            raise InputError(
-                f"{shown} could not be downloaded ({cause}). Check the address, the network and the free space in "
-                f"{folder.parent}; or download the file yourself and give its path."
-            ) from None
-        except ValueError as error:
-            raise InputError(
-                f"{shown} does not have the expected checksum: it was damaged on the way or has changed. {error}"
-            ) from None
-        with path.open("rb") as handle:
-            start = handle.read(100).lstrip().lower()
-        if not start or start.startswith((b"<!doctype html", b"<html")):
-            raise InputError(
-                f"{shown} gave {'a web page' if start else 'nothing'}. Give the address of the file itself."
-            )
+        # A second copy tells damage on the way from a file that has changed.
+        for _ in range(2):
+            transfer(url, folder / name)
+            if not (fault := _fault(folder / name, checksum)):
+                return
+            (folder / name).unlink()
+        raise InputError(f"{shown} {fault}")
 
     key = hashlib.sha256(f"{url} {checksum}".encode()).hexdigest()[:24]
-    return cached_folder(f"downloads/{key}", fill) / name
+    return cached_folder(f"downloads/{key}", fill, resume=True) / name
+
+
+def _fault(path: Path, checksum: str | None) -> str | None:
+    with path.open("rb") as handle:
+        start = handle.read(100).lstrip().lower()
+        if not start or start.startswith((b"<!doctype html", b"<html")):
+            return f"gave {'a web page' if start else 'nothing'}. Give the address of the file itself."
+        if checksum:
+            handle.seek(0)
+            algorithm, _, expected = checksum.lower().partition(":")
+            if (found := hashlib.file_digest(handle, algorithm).hexdigest()) != expected:
+                return (
+                    f"has the checksum {algorithm}:{found}, not {checksum}: it was damaged on the way or has changed. "
+                    "Run again; or download the file yourself, check it and give its path."
+                )
+    return None

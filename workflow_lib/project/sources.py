@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from workflow_lib.errors import InputError
+from workflow_lib.io.addresses import without_secrets
 from workflow_lib.io.downloads import is_remote
 from workflow_lib.project.provenance import STATE
 
@@ -39,7 +40,7 @@ class Sources:
     def local(self, text: str) -> str:
         """The path at which the file, URL or accession is found once the workflow needs it."""
         if is_remote(text):
-            return self.download(text, "url", text)
+            return self.download(without_secrets(text), "url", text)
         if self.is_pending(text):
             return self.typed.setdefault(text, text)
         path = Path(text).expanduser()
