@@ -240,3 +240,16 @@ def test_placenta_in_pregnancy_whether_or_not_a_woman_is_shuffled(data):
     for cohort in women, replace(women, levels=levels, depth=depth):
         placenta = shares(cohort, atlas)[:, tissues.names.index("placenta")]
         assert placenta[8:].min() >= 0.03 and placenta[1:8].mean() < 0.02
+
+
+@given(st.integers(0, 9999), st.sampled_from([1, 11]), st.sampled_from([1, 3, 60]), st.sampled_from([0.3, 5, 1e6]))
+def test_degenerate_cohorts_still_give_proportions(seed, n_samples, n_markers, depth):
+    rng = np.random.default_rng(seed)
+    levels = rng.choice([0, 0.5, 1], (4, n_markers))[rng.integers(4, size=4)]
+    reads = rng.poisson(depth, (n_samples, n_markers)) + (np.arange(n_markers) == 0)
+    meth = rng.binomial(reads, rng.choice([0, 1, 0.5], n_markers) if seed % 2 else levels[0])
+    ref_depth = rng.poisson(depth, levels.shape) + (np.arange(n_markers) == 0)
+    with np.errstate(divide="raise", invalid="raise"):
+        fit = fit_celfie_auto(meth, reads, levels, ref_depth if seed % 3 else None)
+    assert fit.proportions.min() >= 0 and fit.proportions.sum(axis=1) == pytest.approx(1)
+    assert np.isfinite(fit.log_likelihood)
