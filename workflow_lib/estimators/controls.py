@@ -6,7 +6,9 @@ Types are tested one at a time. The most evident change is then set free and the
 is not also found in its relatives, nor as a fall of the types that it dilutes.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +22,7 @@ from workflow_lib.estimators.simplex import one_thread
 from workflow_lib.tables import Floats
 
 FALSE_UNLIKE = 0.01  # of healthy samples, by each of the two signs
-MAX_STEPS = 8
+MAX_STEPS = 12
 NEEDED = 2.0  # standard errors by which a type must improve on the others
 RESEMBLANCE = 0.1  # the part of a type's evidence that its donor may give to a relative
 MIN_SHIFTS = (0.015, 0.015, 0.04)  # of high, low and middle levels; a smaller one is allowed for without a word
@@ -60,13 +62,53 @@ def compare_samples(panel: Panel, levels: ArrayLike, depth: ArrayLike | None, co
     return gather(found, [rows for rows, *_ in batches])
 
 
+@dataclass(eq=False)
+class _Search:
+    """One sample's way to the types that changed."""
+
+    changed: Flags  # (n_types,)
+    dropped: Flags
+    start: Floats  # each type's latest excess
+    # The chances of so high and so low an excess, and the detection limit. A changed type keeps those with which it
+    # entered, when the variances were still those of its absence.
+    tests: Floats
+    latest: int = -1  # the type that entered last
+    runners_up: Flags | None = None  # the types that might have entered then
+    tests_then: Floats | None = None
+
+    def step(self, z: Floats, evident: Flags, alone: Callable[[int], tuple[Floats, Floats]]) -> bool:
+        """Make one change to the free types, if any is called for. `alone` is `_in_place_of` for this sample."""
+        if self.runners_up is not None and self.tests_then is not None and self.runners_up.any():
+            # A large excess is first seen at the few most telling markers. With all of them, a relative may fit better.
+            values, errors = (rows[0] for rows in alone(self.latest))
+            merit = _merit(values / errors)
+            if (merit * self.runners_up).max() > merit[self.latest] + NEEDED**2:
+                self.changed[self.latest], self.latest = False, int((merit * self.runners_up).argmax())
+                self.changed[self.latest], self.runners_up[self.latest] = True, False
+                self.tests[:, self.latest], self.start[self.latest] = self.tests_then[:, self.latest], values[self.latest]
+                return True
+        self.runners_up = None
+        if self.changed.sum() > 1 and (strength := np.where(self.changed, abs(z), np.inf)).min() < NEEDED:
+            self.changed[strength.argmin()], self.dropped[strength.argmin()] = False, True
+            return True
+        if (candidates := evident & ~self.changed & ~self.dropped).any():
+            self.latest = int((_merit(z) * candidates).argmax())
+            self.changed[self.latest], candidates[self.latest] = True, False
+            self.runners_up, self.tests_then = candidates, self.tests.copy()
+            return True
+        return False
+
+
+def _merit(z: Floats) -> Floats:
+    """A rise of one type can pass for a fall of another, and rises are what tissues do."""
+    return z**2 * np.where(z > 0, 1, 0.8)
+
+
 def _compare(samples: Measured, panel: Panel, baseline: Baseline, without: np.ndarray | None) -> Comparison:
-    n_columns, n_types = panel.sums.shape
-    level, types = panel.levels, np.s_[:, :n_types]
+    n_types, n_columns = panel.sums.shape[1], len(panel.levels)
     changed, dropped = np.zeros((2, len(samples), n_types), bool)
-    start = np.zeros(changed.shape)
-    # A changed type keeps the test by which it entered, when the variances were still those of its absence.
-    tests = np.zeros((3, len(samples), n_columns + N_SHIFTS))
+    start, tests = np.zeros(changed.shape), np.zeros((len(samples), 3, n_columns))
+    searches = [_Search(*views) for views in zip(changed, dropped, start, tests, strict=True)]
     found, parts, rows = [], [], np.arange(len(samples))
     for step in range(MAX_STEPS + 1):
         free = changed[rows]
@@ -74,22 +116,18 @@ def _compare(samples: Measured, panel: Panel, baseline: Baseline, without: np.nd
         null = panel.calibration.null(fit, None if without is None else without[rows])
         excess = fit.excess - panel.calibration.centre
         above, below = null.above(excess), np.where(_can_fall(excess, panel), null.below(excess), 1)
-        now = np.stack([above, below, null.detection_limit(level)])
-        tests[:, rows] = np.where(np.pad(free, ((0, 0), (0, len(level) - n_types))), tests[:, rows], now)
-        start[rows], z = excess[types], (excess / null.width)[types]
-
-        # A rise of one type can pass for a fall of another, and rises are what tissues do.
-        merit = z**2 * np.where(z > 0, 1, 0.8) * (np.minimum(above, below) < level)[types] * ~(free | dropped[rows])
-        idle = free & (abs(z) < NEEDED) & (free.sum(axis=1) > 1)[:, None]
-        leaves = idle.any(axis=1) & (step < MAX_STEPS)
-        enters = merit.any(axis=1) & ~leaves & (step < MAX_STEPS)
-        if (done := ~(leaves | enters)).any():
+        now = np.stack([above, below, null.detection_limit(panel.levels)], axis=1)
+        tests[rows] = np.where(np.pad(free, ((0, 0), (0, n_columns - n_types)))[:, None], tests[rows], now)
+        start[rows], z = excess[:, :n_types], (excess / null.width)[:, :n_types]
+        evident = (np.minimum(above, below) < panel.levels)[:, :n_types]
+        done = np.ones(len(rows), bool)
+        for n in np.flatnonzero((evident | free).any(axis=1)) if step < MAX_STEPS else ():
+            alone = partial(_in_place_of, fit.variance[n], null.width[n], take(equations, n), panel, baseline)
+            done[n] = not searches[rows[n]].step(z[n], evident[n], alone)
+        if done.any():
             state = take(fit, done), take(equations, done), take(null, done)
-            found.append(_conclude(*state, free[done], tests[:, rows[done]], panel, baseline))
+            found.append(_conclude(*state, free[done], tests[rows[done]], panel, baseline))
             parts.append(rows[done])
-        weakest = np.where(idle, abs(z), np.inf).argmin(axis=1)[leaves]
-        changed[rows[leaves], weakest], dropped[rows[leaves], weakest] = False, True
-        changed[rows[enters], merit.argmax(axis=1)[enters]] = True
         if not len(rows := rows[~done]):
             break
     return gather(found, parts)
@@ -105,15 +143,14 @@ def _conclude(
     fit: Fit, equations: Equations, null: Null, changed: Flags, tests: Floats, panel: Panel, baseline: Baseline
 ) -> Comparison:
     n_columns, n_types = panel.sums.shape
-    (above, below, limit), excess = tests, fit.excess - panel.calibration.centre
+    (above, below, limit), excess = tests.swapaxes(0, 1), fit.excess - panel.calibration.centre
     call = (above < panel.levels).astype(np.int8) - (below < panel.levels)
     call[:, :n_types] *= changed
     instead_of, width = np.full(excess.shape, -1), null.width.copy()
     for row, kind in zip(*np.nonzero(changed), strict=True):
-        values, errors = _in_place_of(kind, take(fit, row), take(equations, row), null.width[row], panel, baseline)
-        z = values / errors
-        rivals = z[1:, kind] ** 2 < NEEDED**2 + RESEMBLANCE * z[0, kind] ** 2
-        rivals &= ~changed[row] & (z[0] * np.sign(z[0, kind]) > max(Z_POWER, abs(z[0, kind]) / 2))
+        values, errors = _in_place_of(fit.variance[row], null.width[row], take(equations, row), panel, baseline, kind)
+        leak = (null.width[row, :n_types] / errors[1 + kind]) ** 2
+        rivals = _rivals(values / errors, kind, leak) & ~changed[row]
         for other in np.flatnonzero(rivals):
             instead_of[row, other], excess[row, other], width[row, other] = kind, values[0, other], errors[0, other]
     null = replace(null, width=width)
@@ -128,16 +165,24 @@ def _conclude(
     return Comparison(*fields)
 
 
+def _rivals(z: Floats, kind: int, leak: Floats) -> Flags:
+    """The types that explain nearly as much as `kind` does, or most of that and leave no clear need for it."""
+    evidence, own = z[0] ** 2, z[0, kind] ** 2
+    needless = z[1:, kind] ** 2 < NEEDED**2 * leak + RESEMBLANCE * own
+    comparable = (evidence > 0.85 * own + NEEDED**2) | (needless & (evidence > 0.6 * own - NEEDED**2))
+    return comparable & (z[0] * np.sign(z[0, kind]) > Z_POWER)
+
+
 def _in_place_of(
-    kind: int, fit: Fit, equations: Equations, width: Floats, panel: Panel, baseline: Baseline
+    variance: Floats, width: Floats, equations: Equations, panel: Panel, baseline: Baseline, kind: int
 ) -> tuple[Floats, Floats]:
     """One sample's excesses and their errors: row 0 if `kind` is not free, and row 1 + k if type k is free instead."""
     n_types = panel.sums.shape[1]
-    prior = equations.prior + FREE * np.eye(n_types + 1, len(equations.prior), -1)
-    prior[:, kind] = baseline.variances[kind]
+    prior = np.where(np.arange(len(equations.prior)) == kind, baseline.variances, equations.prior)
+    prior = prior + FREE * np.eye(n_types + 1, len(prior), -1)
     estimator, variances = estimators(equations.gram[None], prior, panel.sums[:n_types])
     # What the calibration added to the fit's variance stays; what it took off is taken in proportion.
-    fitted = fit.variance[:n_types]
+    fitted = variance[:n_types]
     ratio = width[:n_types] ** 2 / fitted
     variances = variances[:, :n_types] * np.minimum(ratio, 1) + fitted * np.maximum(ratio - 1, 0)
     return estimator[:, :n_types] @ equations.linear - panel.calibration.centre[:n_types], np.sqrt(variances)
