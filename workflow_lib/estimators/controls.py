@@ -85,7 +85,10 @@ class _Search:
             if (merit * self.runners_up).max() > merit[self.latest] + NEEDED**2:
                 self.changed[self.latest], self.latest = False, int((merit * self.runners_up).argmax())
                 self.changed[self.latest], self.runners_up[self.latest] = True, False
-                self.tests[:, self.latest], self.start[self.latest] = self.tests_then[:, self.latest], values[self.latest]
+                self.tests[:, self.latest], self.start[self.latest] = (
+                    self.tests_then[:, self.latest],
+                    values[self.latest],
+                )
                 return True
         self.runners_up = None
         if self.changed.sum() > 1 and (strength := np.where(self.changed, abs(z), np.inf)).min() < NEEDED:

@@ -20,6 +20,7 @@ PRIOR_CONTROLS = 5  # the weight of all markers' scatter in each one's
 MIN_SEEN = 3  # controls that cover a marker
 TAIL_FREEDOM = 4  # of Student's t
 FEW_READS = 10  # at which an outlier is damped half as much
+SMALL_CONTRAST = 0.15  # of a type's root mean square
 ARRAY_EDGE = 0.02  # an array's noise does not vanish at 0 and 1
 MIN_VARIANCE = 1e-6
 
@@ -102,10 +103,13 @@ def learn_baseline(controls: Measured, types: Types, redundancy: Floats, *, fact
 
     step = (per_read * inverse + 2 * per_person) * (1 - 2 * rate)
     mean = mean + _average(bounded(left, variance, step, per_read * inverse) - left, weights)
-    directions[: len(types.levels)] = types.levels - mean
+    # A small contrast is mostly the atlas's noise, and the difference between its assay and the controls'.
+    squares = (types.levels - mean) ** 2
+    kept = squares / (squares + SMALL_CONTRAST**2 * squares.mean(axis=1, keepdims=True) + 1e-300)
+    directions[: len(kept)] = (types.levels - mean) * kept
     variances[-N_SHIFTS:] += MIN_SHIFT**2
     error, ones = 1 / (weights.sum(axis=0) + ~usable), np.ones(len(mean))
-    slopes = [np.ones(types.levels.shape), -ones, ones, 4 * (2 * rate - 1) * follows, np.zeros(loadings.shape)]
+    slopes = [kept * (3 - 2 * kept), -ones, ones, 4 * (2 * rate - 1) * follows, np.zeros(loadings.shape)]
     return Baseline(
         mean,
         error,

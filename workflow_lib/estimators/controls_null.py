@@ -17,6 +17,7 @@ from workflow_lib.tables import Floats
 TAIL, Z_INTERVAL, Z_POWER = 0.025, 1.96, 1.645
 SCALE_SPREAD = 0.3  # the prior standard deviation of log(scale)
 PEOPLE_FREEDOM = 12  # people have heavier tails than a normal distribution, however many are seen
+UNSEEN_TAILS = 1.5  # a few controls cannot show that the tails are light
 MIN_SKEW, MAX_SKEW = 1e-4, 4
 _STEPS = np.linspace(-2.5, 2.5, 7)
 _SCALES = np.exp(SCALE_SPREAD * _STEPS)[:, None]
@@ -116,4 +117,4 @@ def _tails(squares: Floats) -> float:
     n = len(squares)
     kurtosis = np.mean((squares**2).mean(axis=0) / (squares.mean(axis=0) ** 2 + 1e-300)) * (n + 1) / (n - 1) - 3
     kurtosis = max(float(kurtosis) - np.sqrt(24 / squares.size), 0)
-    return float(kurtosis / (6 + 4 * kurtosis))
+    return max(float(kurtosis / (6 + 4 * kurtosis)), UNSEEN_TAILS / (n + 10))
