@@ -17,7 +17,7 @@ from workflow_lib.tables import Floats
 TAIL, Z_INTERVAL, Z_POWER = 0.025, 1.96, 1.645
 SCALE_SPREAD = 0.3  # the prior standard deviation of log(scale)
 PEOPLE_FREEDOM = 12  # people have heavier tails than a normal distribution, however many are seen
-UNSEEN_TAILS = 1.5  # a few controls cannot show that the tails are light
+UNSEEN_TAILS = 2.5  # a few controls cannot show that the tails are light
 MIN_SKEW, MAX_SKEW = 1e-4, 4
 _STEPS = np.linspace(-2.5, 2.5, 7)
 _SCALES = np.exp(SCALE_SPREAD * _STEPS)[:, None]
@@ -82,7 +82,7 @@ class Calibration:
         """`without` gives each sample's row among the controls, if they are controls."""
         posterior = self.log_posterior[None] if without is None else self.log_posterior - self.evidence[without]
         posterior = softmax(posterior, axis=(2, 3))
-        logs = np.log(_SCALES * fit.variance[..., None, None] + self.between)
+        logs = np.log(_SCALES * (1 - 2 * self.tails) * fit.variance[..., None, None] + self.between)
         mean = (posterior * logs).sum(axis=(2, 3))
         # The chi-square whose logarithm has this variance has twice `half` degrees of freedom.
         half = 1 / np.maximum((posterior * logs**2).sum(axis=(2, 3)) - mean**2, 1e-6) + 0.5
@@ -92,23 +92,26 @@ class Calibration:
         of_counts = fit.growth * np.minimum(fit.counting, total) / total**1.5
         of_people = 2 * people**2 / np.maximum(self.shares, np.sqrt(people)) / total**1.5
         skew, grain = np.clip(of_counts + of_people, MIN_SKEW, MAX_SKEW), fit.growth / 2 * np.minimum(of_counts, 1)
-        return Null(np.sqrt(total * (1 - 2 * self.tails)), freedom, skew, grain, fit.growth, fit.spread)
+        return Null(np.sqrt(total), freedom, skew, grain, fit.growth, fit.spread)
 
 
-def calibrate(excess: Floats, variance: Floats, shares: Floats) -> Calibration:
+def calibrate(excess: Floats, variance: Floats, shares: Floats, *, heavy_tails: bool = True) -> Calibration:
     """From the controls' excess and its variance, (n_controls, n_columns)."""
     n_controls, typical = len(excess), np.median(variance, axis=0)
     observed = excess.var(axis=0, ddof=1) / typical
-    weights = 1 / (variance / typical + np.maximum(observed - 1, 0))
-    centre = (weights * excess).sum(axis=0) / weights.sum(axis=0)
+    expected = variance + typical * np.maximum(observed - 1, 0)
+    centre = np.average(excess, axis=0, weights=1 / expected)
+    tails = _tails(((excess - centre) ** 2 / expected)[:, np.isfinite(shares)]) if heavy_tails else 1e-3
+    for _ in range(3):
+        centre = np.average(excess, axis=0, weights=1 / (expected + tails * (excess - centre) ** 2))
     # Even steps in asinh(between / noise) are a prior that is flat below the noise and has no scale above it.
     reach = (1 + 12 / np.sqrt(n_controls)) ** 2
     low, high = np.arcsinh(np.sqrt([np.maximum(observed / reach - 3, 0), np.maximum(observed * reach, 1)]))
     between = (typical[:, None] * np.sinh(low[:, None] + (high - low)[:, None] * _SIZES) ** 2)[:, None]
-    total = _SCALES * variance[..., None, None] + between
+    total = _SCALES * (1 - 2 * tails) * variance[..., None, None] + between
+    misfit = (1 + 1 / tails) * np.log1p(tails * ((excess - centre) ** 2)[..., None, None] / total)
     # Each control is part of the others' baselines, which costs one degree of freedom.
-    evidence = -(np.log(total) + ((excess - centre) ** 2)[..., None, None] / total) * (1 - 1 / n_controls) / 2
-    tails = _tails((weights * (excess - centre) ** 2)[:, np.isfinite(shares)])
+    evidence = -(np.log(total) + misfit) * (1 - 1 / n_controls) / 2
     return Calibration(centre, between, evidence, evidence.sum(axis=0) - _STEPS[:, None] ** 2 / 2, shares, tails)
 
 

@@ -14,14 +14,15 @@ from workflow_lib.estimators import inputs
 from workflow_lib.estimators.controls_baseline import N_SHIFTS, Baseline, Measured, learn_baseline
 from workflow_lib.estimators.controls_fit import Fit, Flags, fit_samples
 from workflow_lib.estimators.controls_null import Calibration, calibrate
-from workflow_lib.estimators.controls_types import learn_types
+from workflow_lib.estimators.controls_types import Types, learn_types
 from workflow_lib.estimators.simplex import one_thread, solve_quadratic
 from workflow_lib.tables import Floats
 
 MIN_CONTROLS = 6
 MAX_FOLDS = 20  # with more controls than this, several are left out at a time
 FALSE_SUSPECT = 0.02  # the chance that a set of healthy controls loses one
-MAX_SUSPECTS = 1 / 4
+MAX_SUSPECTS, SCREENINGS = 1 / 4, 3
+FAR = 3.0  # standard deviations from the median, at which a control is examined
 FALSE_ALARMS = 0.05  # of healthy samples, over all types and groups
 BULK = 0.1  # a share of the controls' DNA
 BLOCK_VALUES = 1 << 16
@@ -93,13 +94,11 @@ def learn_panel(
 
     suspect = np.zeros(len(controls), bool)
     room = min(int(MAX_SUSPECTS * len(controls)), len(controls) - MIN_CONTROLS + 1)
-    while suspect.sum() < room:
-        rest = controls[~suspect]
-        baseline = learn_baseline(rest, types, repeats, factors=False)
-        found = _suspects(rest, baseline, sums[:n_types], room - suspect.sum())
+    for _ in range(SCREENINGS):
+        found = _suspects(controls[~suspect], types, repeats, room - suspect.sum())
+        suspect[np.flatnonzero(~suspect)[found]] = True
         if not len(found):
             break
-        suspect[np.flatnonzero(~suspect)[found]] = True
 
     kept = controls[~suspect]
     baseline = learn_baseline(kept, types, repeats)
@@ -144,18 +143,25 @@ def _shares(baseline: Baseline, sums: Floats) -> Floats:
     return np.append(sums @ solve_quadratic(gram, np.zeros((1, len(gram))))[0], np.full(N_SHIFTS, np.inf))
 
 
-def _suspects(controls: Measured, baseline: Baseline, sums: Floats, room: int) -> np.ndarray:
-    """The controls that the rest reject. Those far from the median are judged together, lest they hide each other."""
-    fit = fit_unchanged(controls, baseline, sums)
+def _suspects(controls: Measured, types: Types, redundancy: Floats, room: int) -> np.ndarray:
+    """The controls that the rest reject. Those far from the median are left out together, lest they hide each other."""
+    sums = np.eye(len(types.levels))
+    fit = fit_unchanged(controls, learn_baseline(controls, types, redundancy, factors=False), sums)
     values = np.column_stack([fit.excess, np.log(fit.scatter)])
     distance = np.abs(values - np.median(values, axis=0))
-    noise = np.column_stack([fit.variance, np.full(len(values), 0.01)])
+    noise = np.column_stack([fit.variance, np.full(len(values), 0.1**2)])
     between = np.maximum((1.4826 * np.median(distance, axis=0)) ** 2 - np.median(noise, axis=0), 0)
     worst = (distance / np.sqrt(noise + between)).max(axis=1)
-    far = np.argsort(-worst)[: min(room, (worst > 3.5).sum())]
+    if not len(far := np.argsort(-worst)[: min(room, (worst > FAR).sum())]):
+        return far
+
     rest = np.delete(np.arange(len(controls)), far)
-    calibration = calibrate(fit.excess[rest], fit.variance[rest], _shares(baseline, sums))
+    baseline = learn_baseline(controls[rest], types, redundancy, factors=False)
+    usual, fit = (fit_unchanged(controls[rows], baseline, sums) for rows in (rest, far))
+    # The rest are part of their own baseline, and lie this much nearer to it than a stranger would.
+    nearer = (len(rest) + 1) / (len(rest) - 1)
+    calibration = calibrate(usual.excess * nearer**0.5, usual.variance, _shares(baseline, sums), heavy_tails=False)
     null, excess = calibration.null(fit), fit.excess - calibration.centre
     chance = FALSE_SUSPECT / len(controls)
     rejected = np.minimum(null.above(excess), 4 * null.below(excess)).min(axis=1) < chance / values.shape[1]
-    return far[(rejected | (fit.scatter > scatter_limit(fit.scatter[rest], chance / 2)))[far]]
+    return far[rejected | (fit.scatter > nearer**2 * scatter_limit(usual.scatter, chance / 2))]
