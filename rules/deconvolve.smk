@@ -82,3 +82,32 @@ rule collect_results:
         code=code_digest(),
     script:
         "../scripts/collect_results.py"
+
+
+if "controls" in RESULTS:
+
+    rule compare_with_controls:
+        input:
+            RUN_MARK,
+            **MATCHED,
+            **project.named("controls"),
+            tables=rules.collect_results.output,
+        output:
+            expand("work/results/{name}", name=RESULTS["controls"]),
+        log:
+            "logs/compare_with_controls.log",
+        benchmark:
+            "logs/compare_with_controls.time.tsv"
+        conda:
+            "../envs/python.yaml"
+        resources:
+            mem_mb=per_attempt(1500, 25),
+            runtime=per_attempt(20, 1),
+        params:
+            sheet=literal(project.sheet.to_dict("split")),
+            statistics=literal(config["statistics"]),
+            cell_groups=literal(config["cell_groups"]),
+            contents=setting_contents("controls"),
+            code=code_digest(),
+        script:
+            "../scripts/compare_with_controls.py"

@@ -36,7 +36,12 @@ rule clear_results:
 
 
 # Asking for one stage's result brings those that it was made from, or links to.
-EARLIER = {"counts": ["atlas"], "proportions": ["counts"], "report": ["proportions", "multiqc"]}
+EARLIER = {
+    "counts": ["atlas"],
+    "proportions": ["counts"],
+    "controls": ["proportions"],
+    "report": ["proportions", "controls", "multiqc"],
+}
 
 for stage, names in RESULTS.items():
 

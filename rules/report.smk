@@ -74,7 +74,7 @@ rule write_report:
     input:
         RUN_MARK,
         **MATCHED,
-        tables=expand("work/results/{name}", name=RESULTS["proportions"]),
+        tables=expand("work/results/{name}", name=[*RESULTS["proportions"], *RESULTS.get("controls", [])]),
         # Reads and alignments are summed on a node, in a job of their own; smaller files by this job.
         checksums=[f"work/checksums/{s.id}.json" for s in project.samples.values() if s.kind in ("fastq", "alignment")],
         versions=version_tables,

@@ -5,7 +5,8 @@ from workflow_lib.stats.findings import finding_tables
 
 def declared_results():
     """The cohort's files. Each sample's calls are written straight to results/calls/."""
-    methods = config["methods"]
+    methods, study = config["methods"], project.study
+    compared = "controls" in config or study.controls is not None
     reported = bool(FASTQ_SAMPLES) and PROTOCOL == "bismark"
     stages = {
         "atlas": {
@@ -22,6 +23,10 @@ def declared_results():
             **dict.fromkeys(("celfie/fit.tsv", "celfie/levels.tsv"), "celfie" in methods),
             **dict.fromkeys(("emeth/fit.tsv", "emeth/aberrant.tsv"), "emeth" in methods),
             "emeth/tumour_levels.tsv": project.has_tumour,
+        },
+        "controls": {
+            **{f"{name}.tsv": compared for name in ("excess", "comparison", "uncertain", "control_range", "controls")},
+            **dict.fromkeys(("time_course.tsv", "monitoring.tsv"), study.draws is not None),
         },
         "multiqc": {"multiqc.html": reported},
         "mbias": {f"mbias/{sample.id}/mbias.tsv": reported for sample in FASTQ_SAMPLES},

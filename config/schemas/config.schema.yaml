@@ -12,6 +12,7 @@ properties:
   exclude_samples: {$ref: "#/$defs/texts", default: []}
   references: {$ref: "#/$defs/text"}
   atlas: {$ref: "#/$defs/text"}
+  controls: {$ref: "#/$defs/text"}
   manifest: {$ref: "#/$defs/text"}
   genome: {$ref: "#/$defs/text"}
   build: {$ref: "#/$defs/text", default: hg38}

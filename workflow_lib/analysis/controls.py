@@ -9,14 +9,17 @@ import pandas as pd
 
 from workflow_lib.analysis.groups import group_members
 from workflow_lib.analysis.verdict import FAIL, judge
-from workflow_lib.atlas.marker_tables import marker_frame
+from workflow_lib.atlas.manifest import read_manifest
+from workflow_lib.atlas.marker_tables import marker_frame, read_marker_table
 from workflow_lib.atlas.matching import match_markers
-from workflow_lib.atlas.overlap import redundancy
+from workflow_lib.atlas.redundancy import redundancy
+from workflow_lib.atlas.stored import read_atlas
 from workflow_lib.errors import InputError
 from workflow_lib.estimators.controls import Comparison, compare_samples
 from workflow_lib.estimators.controls_baseline import MIN_SEEN
 from workflow_lib.estimators.controls_null import TAIL
-from workflow_lib.estimators.controls_panel import MIN_CONTROLS, Panel, learn_panel
+from workflow_lib.estimators.controls_panel import MIN_CONTROLS, Panel, gather, learn_panel
+from workflow_lib.files import StrPath
 from workflow_lib.io.spreadsheet import listing
 from workflow_lib.tables import Atlas, Floats, MarkerTable
 
@@ -54,8 +57,10 @@ class Controls:
     def arrays(self, samples: MarkerTable) -> tuple[Floats, Floats | None]:
         """The samples' levels and depth at the panel's markers."""
         rows = _rows(samples.markers, self.markers)
-        levels = np.where(rows >= 0, samples.levels[:, rows], np.nan)
-        return levels, None if samples.depth is None else samples.depth[:, rows] * (rows >= 0)
+        if np.array_equal(rows, np.arange(len(samples.markers))):
+            return samples.levels, samples.depth
+        levels = np.where(rows >= 0, samples.levels.take(rows, axis=1), np.nan)
+        return levels, None if samples.depth is None else samples.depth.take(rows, axis=1)
 
 
 def match_controls(
@@ -78,6 +83,13 @@ def match_controls(
             "samples share with the atlas. Use the atlas that they were made with, or sum them again over this one."
         )
     return controls, atlas
+
+
+def read_controls(
+    path: StrPath, samples: MarkerTable | None, atlas: StrPath, manifest: StrPath | None
+) -> tuple[MarkerTable, Atlas]:
+    probes = read_manifest(manifest) if manifest else None
+    return match_controls(read_marker_table(path), samples, read_atlas(atlas), probes)
 
 
 def learn_controls(
@@ -123,9 +135,12 @@ def compare_with_controls(samples: MarkerTable, controls: Controls, qc: pd.DataF
         summary = summary.assign(status=TOO_FEW_CONTROLS, reasons=controls.shortage)
     else:
         _warn_of_differences(samples, own)
-        (levels, depth), (more_levels, more_depth) = controls.arrays(samples), controls.arrays(absent)
-        depth = None if depth is None or more_depth is None else np.vstack([depth, more_depth])
-        found = compare_samples(panel, np.vstack([levels, more_levels]), depth, pd.Index(own.names).get_indexer(names))
+        parts = [
+            compare_samples(panel, *controls.arrays(table), pd.Index(own.names).get_indexer(table.names))
+            for table in (samples, absent)
+            if table.names
+        ]
+        found = gather(parts, [np.arange(len(names))])
         suspects = {name for name, suspect in zip(own.names, panel.suspect, strict=True) if suspect}
         summary.loc[list(suspects), "role"] = "suspect control"
         summary.loc[names, "status"] = np.where(found.unlike, UNLIKE, COMPARED)

@@ -125,7 +125,7 @@ def _compare(samples: Measured, panel: Panel, baseline: Baseline, without: np.nd
         evident = (np.minimum(above, below) < panel.levels)[:, :n_types]
         done = np.ones(len(rows), bool)
         for n in np.flatnonzero((evident | free).any(axis=1)) if step < MAX_STEPS else ():
-            alone = partial(_in_place_of, fit.variance[n], null.width[n], take(equations, n), panel, baseline)
+            alone = partial(_in_place_of, fit.variance[n], null.width[n], take(equations, int(n)), panel, baseline)
             done[n] = not searches[rows[n]].step(z[n], evident[n], alone)
         if done.any():
             state = take(fit, done), take(equations, done), take(null, done)

@@ -20,7 +20,7 @@ from workflow_lib.tables import Floats
 
 MIN_CONTROLS = 6
 MAX_FOLDS = 20  # with more controls than this, several are left out at a time
-FALSE_SUSPECT = 0.02  # the chance that a set of healthy controls loses one
+FALSE_SUSPECT = 0.05  # the chance that a set of healthy controls loses one
 MAX_SUSPECTS, SCREENINGS = 1 / 4, 3
 FAR = 3.0  # standard deviations from the median, at which a control is examined
 FALSE_ALARMS = 0.05  # of healthy samples, over all types and groups

@@ -10,6 +10,7 @@ from pathlib import Path
 from workflow_lib.analysis.groups import group_members
 from workflow_lib.analysis.reference_checks import check_references
 from workflow_lib.atlas.cohort import gather_columns
+from workflow_lib.atlas.marker_tables import read_marker_table
 from workflow_lib.atlas.stored import read_atlas
 from workflow_lib.atlas.uxm_atlas import read_uxm_atlas
 from workflow_lib.caller.inspection import inspect_alignments
@@ -56,7 +57,7 @@ def check_project(project: Project, say: Callable[[str], None] | None = None) ->
         except InputError as error:
             return [*problems, str(error)]
     problems += _build_problems(project, genome)
-    for check in (_check_atlas, _check_tables):
+    for check in (_check_atlas, _check_controls, _check_tables):
         try:
             check(project, genome)
         except InputError as error:
@@ -103,6 +104,17 @@ def _check_atlas(project: Project, genome: Genome | None) -> None:
                 f"No marker of {path} lies on the genome: it has {listing(markers['chrom'].unique())}, and the genome "
                 f"{listing(genome.lengths)}. Give the genome that the atlas was made on."
             )
+
+
+def _check_controls(project: Project, genome: Genome | None) -> None:
+    files = {setting: path for setting, path in project.files.items() if Path(path).exists()}
+    if "controls" in files:
+        from workflow_lib.analysis.controls import read_controls  # with SciPy, which few runs need this early
+
+        if "atlas" in files and not project.uxm_atlas and ("manifest" in files) == ("manifest" in project.files):
+            read_controls(files["controls"], None, files["atlas"], files.get("manifest"))
+        else:
+            read_marker_table(files["controls"])
 
 
 def _check_tables(project: Project, genome: Genome | None) -> None:

@@ -110,7 +110,7 @@ def _locate_files(project: Project, problems: list[str]) -> None:
     config, sources, files = project.config, project.sources, project.files
     build = config["build"]
     named = {
-        **{setting: config.get(setting) for setting in ("genome", "atlas", "manifest")},
+        **{setting: config.get(setting) for setting in ("genome", "atlas", "controls", "manifest")},
         **{setting: config["markers"].get(setting) for setting in ("bed", "exclude")},
         **{setting: config["emeth"].get(setting) for setting in ("weights", "tumour_levels")},
     }

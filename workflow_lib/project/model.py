@@ -11,7 +11,7 @@ from workflow_lib.project.config import Config
 from workflow_lib.project.provenance import VERSIONS, code_digest, digest, fingerprints
 from workflow_lib.project.sheets import Sample
 from workflow_lib.project.sources import Sources
-from workflow_lib.stats.study import StudySettings, settle_columns
+from workflow_lib.stats.study import Study, StudySettings, read_study, settle_columns
 
 
 @dataclass(eq=False)
@@ -45,6 +45,10 @@ class Project:
     @property
     def study_columns(self) -> StudySettings:
         return settle_columns(self.sheet, StudySettings(**self.config["statistics"]))
+
+    @property
+    def study(self) -> Study:
+        return read_study(self.sheet, StudySettings(**self.config["statistics"]))
 
     def extra(self, tool: str) -> list[str]:
         """The user's further options for a tool. As a list, each stays one word in the shell."""
