@@ -1,4 +1,5 @@
 import gzip
+from contextlib import suppress
 
 import numpy as np
 import pysam
@@ -175,3 +176,18 @@ def test_damaged_text_is_read_validly_or_refused(scratch, genome, sites, writer,
         return
     assert all(0 <= meth <= depth > 0 and pos >= 0 for (_, pos), (meth, depth) in counts.items())
     assert not with_genome or all(np.isin(pos, genome.cpgs(chrom)) for chrom, pos in counts)
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+def test_first_row_broken_anywhere_is_never_lost_silently(tmp_path, genome, sites, writer):
+    first, *rest = lines(writer, sites[:40])
+    expected = read(save(tmp_path / "calls", [first, *rest]), genome)
+    for at in range(1, len(first)):
+        with suppress(InputError):
+            assert read(save(tmp_path / "calls", ["My calls", first[:at], first[at:], *rest]), genome) == expected
+
+
+@pytest.mark.parametrize("start", ["chr2 10 +\n3 4 CG CGA", "chr1 10", "ch\nr1 10 + 3 4 CG CGA"])
+def test_broken_first_row_is_named(tmp_path, start):
+    (tmp_path / "calls").write_text(f"My calls\n{start}\nchr1 20 + 3 4 CG CGA\n".replace(" ", "\t"))
+    refused(tmp_path / "calls", None, "line 2.*part of a row")

@@ -54,7 +54,7 @@ SAVED = {
     "blank lines": lambda text: "\n" + text.replace("\n", "\n \t\n", 3) + "\n\n",
     "no last break": str.rstrip,
     "track": lambda text: 'browser position chr1:1-100\ntrack type="bedGraph" visibility=2\n' + text,
-    "titles": lambda text: "My calls\n\nchrom\tstart\tend\tpercent\tM\tU\n" + text,
+    "titles": lambda text: "My calls\nchr1 to chrX, 2024\n\nchrom\tstart\tend\tpercent\tM\tU\n" + text,
     "joined files": lambda text: text.replace("\nchr2", "\ntrack name=two\n# a comment\nchr2", 1),
     "spaces": lambda text: text.replace("\t", "  ").replace("\n", " \n"),
     "commas": lambda text: text.replace("\t", ","),

@@ -12,12 +12,13 @@ import numpy as np
 from workflow_lib.caller.inspection import nothing_usable
 from workflow_lib.caller.lane import FragmentCalls, Settings, Tally, call_lane
 from workflow_lib.caller.source import alignment_format
-from workflow_lib.calls.cpgs import BLOCK_ROWS, Calls, CpGCounts, write_calls
+from workflow_lib.calls.cpgs import BLOCK_ROWS, Calls, CpGCounts, batched, split_line, write_calls
 from workflow_lib.calls.summing import sum_blocks, sum_lanes
 from workflow_lib.fastq.kits import Kit
 from workflow_lib.files import StrPath
 from workflow_lib.genome.contigs import spike_in
 from workflow_lib.genome.fasta import Genome
+from workflow_lib.genome.overlap import off_line, on_line
 from workflow_lib.genome.regions import Regions
 
 if TYPE_CHECKING:
@@ -75,25 +76,33 @@ def _store(path: Path, regions: Regions | None, stream: Iterator[FragmentCalls])
 
 
 def _count(stream: Iterator[FragmentCalls], regions: Regions | None) -> Iterator[CpGCounts]:
-    parts: list[CpGCounts] = []
-    rows = 0
-    for calls in stream:
-        if parts and calls.chrom != parts[0].chrom:
-            yield sum_blocks(parts)
-            parts, rows = [], 0
-        codes = calls.pos.astype(np.uint32) * 2 + calls.methylated
-        if regions is not None:
-            codes = codes[regions.overlap(calls.chrom, calls.pos, calls.pos + 1)]
-        codes, depth = np.unique(codes, return_counts=True)
-        parts.append(CpGCounts(calls.chrom, (codes >> 1).astype(np.int32), depth * (codes & 1), depth))
-        rows += len(codes)
-        if rows >= BLOCK_ROWS:
-            total = sum_blocks(parts)
-            cut = np.searchsorted(total.pos, calls.settled)
-            yield CpGCounts(total.chrom, total.pos[:cut], total.meth[:cut], total.depth[:cut])
-            parts, rows = [CpGCounts(total.chrom, total.pos[cut:], total.meth[cut:], total.depth[cut:])], 0
-    if parts:
-        yield sum_blocks(parts)
+    unsettled: CpGCounts | None = None
+    for parts in batched(stream, lambda calls: len(calls.pos), BLOCK_ROWS):
+        blocks = _blocks(parts, regions)
+        if unsettled and unsettled.chrom == blocks[0].chrom:
+            blocks[0] = sum_blocks([unsettled, blocks[0]])
+        elif unsettled:
+            yield unsettled
+        *done, last = blocks
+        cut = int(np.searchsorted(last.pos, parts[-1].settled))
+        yield from (*done, last[:cut])
+        unsettled = last[cut:]
+    if unsettled:
+        yield unsettled
+
+
+def _blocks(parts: Sequence[FragmentCalls], regions: Regions | None) -> list[CpGCounts]:
+    """A block for each of the parts' contigs, even if it is empty."""
+    chroms = {chrom: number for number, chrom in enumerate(dict.fromkeys(part.chrom for part in parts))}
+    contig = np.repeat([chroms[part.chrom] for part in parts], [len(part.pos) for part in parts])
+    places = on_line(contig, np.concatenate([part.pos for part in parts]))
+    codes, counts = np.unique(places * 2 + np.concatenate([part.methylated for part in parts]), return_counts=True)
+    first = np.flatnonzero(np.diff(codes >> 1, prepend=-1))
+    table = np.array([codes[first] >> 1, np.add.reduceat(counts * (codes & 1), first), np.add.reduceat(counts, first)])
+    if regions is not None:
+        contig, pos = off_line(table[0])
+        table = table.compress(regions.overlap_on(regions.numbers(chroms)[contig], pos, pos + 1), axis=1)
+    return split_line(list(chroms), *table)
 
 
 def _metrics(tallies: Sequence[Tally], whole: bool) -> dict[str, Any]:

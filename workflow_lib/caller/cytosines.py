@@ -9,14 +9,16 @@ from numpy.typing import NDArray
 
 from workflow_lib.caller.records import READ2, REVERSE, TOP, A, Bytes, C, G, N, Reads, T, base_at, unsigned
 from workflow_lib.genome.fasta import Genome
+from workflow_lib.genome.overlap import off_line, on_line, runs
 
 Ints = NDArray[np.int64]
 
-WINDOW = 1 << 18  # bases of the genome held at a time, plus the overhang of reads
+WINDOW = 1 << 23  # bases of the genome held at a time, plus those under one run of reads
+MAX_GAP = 2000  # between reads whose bases are fetched together
 KEPT, CONVERTED = 0, 1  # any other base is 2 + its code
 NON_CPG, CPG = 0, 1
 # Mates' keys differ in the last bit only. `due` is where the later mate starts.
-CALL = np.dtype([("key", "i8"), ("due", "i4"), ("pos", "i4"), ("state", "u1"), ("quality", "u1")])
+CALL = np.dtype([("key", "i8"), ("contig", "i4"), ("due", "i4"), ("pos", "i4"), ("state", "u1"), ("quality", "u1")])
 _CODES = bytes({65: A, 67: C, 71: G, 84: T}.get(letter, N) for letter in range(256))
 # By strand and base. Code 0 is "=", the genome's own base.
 _STATE = np.tile(np.arange(2, 18, dtype=np.uint8), (2, 1))
@@ -25,23 +27,29 @@ _STATE[0, [0, C, T]] = _STATE[1, [0, G, A]] = [KEPT, KEPT, CONVERTED]
 
 @dataclass(frozen=True, eq=False)
 class Window:
-    """Reads that start near each other, with the genome under them and one base beyond."""
+    """Consecutive reads, on any number of contigs, with the genome under them and one base beyond."""
 
-    chrom: str
     reads: Reads
     bases: Bytes  # in BAM's codes
-    origin: int  # the position of bases[0]
+    origins: Ints  # for each read: position p of its contig is bases[p - origin]
 
 
 def windows(reads: Reads, chroms: Sequence[str | None], genome: Genome) -> Iterator[Window]:
     """Split sorted reads. `chroms` gives the genome's name for each of the file's contigs."""
-    cuts = np.flatnonzero(np.diff(reads["contig"]) | np.diff(reads["pos"] // WINDOW)) + 1
-    for part in np.split(reads, cuts) if len(reads) else []:
-        chrom = str(chroms[part["contig"][0]])
-        origin, end = int(part["pos"][0]) - 1, int(part["end"].max()) + 1
-        text = genome.sequence(chrom, min(origin, genome.lengths[chrom]), end).tobytes()
-        padded = (b"N" * (origin < 0) + text).ljust(end - origin, b"N")
-        yield Window(chrom, part, np.frombuffer(padded.translate(_CODES), np.uint8), origin)
+    if not len(reads):
+        return
+    starts = on_line(reads["contig"], reads["pos"]) - 1
+    reach = np.maximum.accumulate(on_line(reads["contig"], reads["end"])) + 1
+    first = np.flatnonzero(np.append(True, starts[1:] > reach[:-1] + MAX_GAP))
+    bounds = np.append(first, len(reads))
+    (contig, start), size = off_line(starts[first]), reach[bounds[1:] - 1] - starts[first]
+    offset = np.cumsum(size) - size
+    for part in runs(offset // WINDOW):
+        names = (str(chroms[number]) for number in contig[part].tolist())
+        text = genome.stretches(zip(names, start[part].tolist(), (start + size)[part].tolist(), strict=True))
+        origins = np.repeat(start[part] - offset[part] + offset[part.start], np.diff(bounds)[part])
+        bases = np.frombuffer(text.translate(_CODES), np.uint8)
+        yield Window(reads[bounds[part.start] : bounds[part.stop]], bases, origins)
 
 
 @njit(cache=True)
@@ -74,14 +82,16 @@ def compare(data: Bytes, window: Window) -> tuple[Ints, Ints]:
     """Count each read's cytosines by [read, strand, context, state], and its A and T bases by [read, differs]."""
     count = len(window.reads)
     cytosines, others = np.zeros((count, 2, 2, 2), np.int64), np.zeros((count, 2), np.int64)
-    _compare(data, window.reads, window.bases, window.origin, _room_for_matches(window.reads), cytosines, others)
+    _compare(data, window.reads, window.bases, window.origins, _room_for_matches(window.reads), cytosines, others)
     return cytosines, others
 
 
 @njit(cache=True, nogil=True)
-def _compare(data: Bytes, reads: Reads, bases: Bytes, origin: int, blocks: Ints, cytosines: Ints, others: Ints) -> None:
+def _compare(
+    data: Bytes, reads: Reads, bases: Bytes, origins: Ints, blocks: Ints, cytosines: Ints, others: Ints
+) -> None:
     for number in range(len(reads)):
-        read = reads[number]
+        read, origin = reads[number], origins[number]
         for block in range(_matches(data, read, blocks)[0]):
             for step in range(blocks[block, 2]):
                 at = blocks[block, 1] - origin + step
@@ -105,7 +115,7 @@ def read_calls(
     reads = window.reads
     calls = np.empty(reads["length"].sum(), CALL)
     room = _room_for_matches(reads), np.empty(reads["length"].max(), np.int64)
-    genome = window.bases, window.origin
+    genome = window.bases, window.origins
     count = _read_calls(data, reads, *genome, keys, due, masks, min_quality, *room, calls, mbias, non_cpg)
     return calls[:count].copy()
 
@@ -115,7 +125,7 @@ def _read_calls(
     data: Bytes,
     reads: Reads,
     bases: Bytes,
-    origin: int,
+    origins: Ints,
     keys: Ints,
     due: Ints,
     masks: Ints,
@@ -128,7 +138,7 @@ def _read_calls(
 ) -> int:
     count = kept = converted = 0
     for number in range(len(reads)):
-        read = reads[number]
+        read, origin = reads[number], origins[number]
         n_blocks, left, right = _matches(data, read, blocks)
         if n_blocks == 0:
             continue
@@ -163,7 +173,7 @@ def _read_calls(
                 if inside:
                     call = calls[count]
                     call["key"], call["due"], call["pos"] = keys[number], due[number], origin + at - strand
-                    call["state"], call["quality"] = state, quality
+                    call["contig"], call["state"], call["quality"] = read["contig"], state, quality
                     count += 1
     non_cpg[KEPT] += kept
     non_cpg[CONVERTED] += converted
@@ -171,10 +181,11 @@ def _read_calls(
 
 
 def join_mates(calls: NDArray[np.void], min_quality: int) -> NDArray[np.int32]:
-    """One call per fragment and CpG, as the rows fragment, position and state."""
+    """One call per fragment and CpG, contig by contig, as the rows contig, fragment, position and state."""
     starts = np.flatnonzero(np.r_[True, (np.diff(calls["key"]) != 0) | (np.diff(calls["pos"]) <= 0)][: len(calls)])
     order = np.argsort(calls["key"][starts])
-    joined = np.empty((3, len(calls)), np.int32)
+    order = order[np.argsort(calls["contig"][starts[order]], kind="stable")]
+    joined = np.empty((4, len(calls)), np.int32)
     count = _join(calls, starts[order], np.append(starts[1:], len(calls))[order], min_quality, joined)
     return joined[:, :count]
 
@@ -201,7 +212,8 @@ def _join(calls: NDArray[np.void], starts: Ints, ends: Ints, min_quality: int, j
                     quality -= calls[a + b - best]["quality"]
                     tied = quality == 0
             if quality >= min_quality and not tied and calls[best]["state"] <= CONVERTED:
-                joined[0, count], joined[1, count], joined[2, count] = read, calls[best]["pos"], calls[best]["state"]
+                joined[0, count], joined[1, count] = calls[best]["contig"], read
+                joined[2, count], joined[3, count] = calls[best]["pos"], calls[best]["state"]
                 count += 1
             a, b = a + take_a, b + take_b
     return count

@@ -4,21 +4,21 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import groupby
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from workflow_lib.caller import inspection, records, strands
-from workflow_lib.caller.cytosines import CONVERTED, KEPT, Ints, Window, compare, join_mates, read_calls, windows
+from workflow_lib.caller.cytosines import CALL, CONVERTED, KEPT, Ints, Window, compare, join_mates, read_calls, windows
 from workflow_lib.caller.records import AMBIGUOUS, BOTTOM, PAIRED, READ2, REVERSE, Bytes, Reads
 from workflow_lib.caller.source import record_bytes
 from workflow_lib.errors import InputError
 from workflow_lib.fastq.kits import Kit
 from workflow_lib.files import StrPath
 from workflow_lib.genome.fasta import Genome
+from workflow_lib.genome.overlap import on_line, runs
 from workflow_lib.genome.regions import Regions
 
 MAX_MATE_DISTANCE = 10_000  # mates that start further apart are two fragments, so that nothing waits for long
@@ -110,32 +110,37 @@ def _fragments(
 ) -> Iterator[FragmentCalls]:
     masks, quality = _masks(settings.kit, settings.clipped), settings.min_base_quality
     methylated = CONVERTED if alignments.chemistry == "inverted" else KEPT
+    chroms, lengths = [str(chrom) for chrom in alignments.chroms], settings.genome.lengths
 
-    def release(chrom: str, calls: NDArray[np.void], settled: int) -> FragmentCalls:
-        fragment, pos, state = join_mates(calls, quality)
-        return FragmentCalls(chrom, fragment, pos, state == methylated, settled)
+    def release(calls: NDArray[np.void], current: int = -1, settled: int = 0) -> Iterator[FragmentCalls]:
+        contig, fragment, pos, state = join_mates(calls, quality)
+        levels = state == methylated
+        for part in runs(contig):
+            chrom = chroms[number := int(contig[part.start])]
+            done = settled if number == current else lengths[chrom]
+            yield FragmentCalls(chrom, fragment[part], pos[part], levels[part], done)
 
-    for chrom, stream in groupby(_windows(alignments, settings, tally, sort), key=lambda item: item[1].chrom):
-        waiting: list[NDArray[np.void]] = []
-        held = fresh = 0
-        for data, window in stream:
-            keys, due = _pair(window.reads, tally.seen["called"])
-            tally.seen["called"] += len(keys)
-            waiting.append(read_calls(data, window, keys, due, masks, quality, tally.mbias, tally.non_cpg))
-            fresh += len(waiting[-1])
-            # In a deep pile most calls wait for a mate; looking at them each time would take quadratic time.
-            if fresh >= min(held, MAX_WAITING_CALLS // 4):
-                frontier, calls = int(window.reads["pos"][-1]), np.concatenate(waiting)
-                whole = calls["due"] < frontier
-                waiting = [calls.compress(~whole)]
-                held, fresh = len(waiting[0]), 0
-                if held > MAX_WAITING_CALLS:
-                    raise InputError(
-                        f"{alignments.source.path}: the pairs that span {chrom}:{frontier + 1} hold over "
-                        f"{MAX_WAITING_CALLS:,} CpG calls, the limit. Subsample it with `samtools view --subsample`."
-                    )
-                yield release(chrom, calls.compress(whole), frontier - MAX_MATE_DISTANCE - 1)
-        yield release(chrom, np.concatenate(waiting), settings.genome.lengths[chrom])
+    waiting = [np.zeros(0, CALL)]
+    held = fresh = 0
+    for data, window in _windows(alignments, settings, tally, sort):
+        keys, due = _pair(window.reads, tally.seen["called"])
+        tally.seen["called"] += len(keys)
+        waiting.append(read_calls(data, window, keys, due, masks, quality, tally.mbias, tally.non_cpg))
+        fresh += len(waiting[-1])
+        # In a deep pile most calls wait for a mate; looking at them each time would take quadratic time.
+        if fresh >= min(held, MAX_WAITING_CALLS // 4):
+            contig, frontier = int(window.reads["contig"][-1]), int(window.reads["pos"][-1])
+            calls = np.concatenate(waiting)
+            whole = (calls["due"] < frontier) | (calls["contig"] < contig)
+            waiting = [calls.compress(~whole)]
+            held, fresh = len(waiting[0]), 0
+            if held > MAX_WAITING_CALLS:
+                raise InputError(
+                    f"{alignments.source.path}: the pairs that span {chroms[contig]}:{frontier + 1} hold over "
+                    f"{MAX_WAITING_CALLS:,} CpG calls, the limit. Subsample it with `samtools view --subsample`."
+                )
+            yield from release(calls.compress(whole), contig, frontier - MAX_MATE_DISTANCE - 1)
+    yield from release(np.concatenate(waiting))
 
 
 def _pair(reads: Reads, serial: int) -> tuple[Ints, Ints]:
@@ -144,7 +149,8 @@ def _pair(reads: Reads, serial: int) -> tuple[Ints, Ints]:
     paired = (reads["flag"] & PAIRED > 0) & (reads["contig"] == reads["mate_contig"])
     paired &= np.abs(pos - mate_pos) <= MAX_MATE_DISTANCE
     # The position tells apart pairs that share a name, as in merged runs.
-    pair = (reads["name"] ^ np.minimum(pos, mate_pos) * 0x2545F4914F6CDD1D) * 2 + (reads["flag"] & READ2 > 0)
+    place = on_line(reads["contig"], np.minimum(pos, mate_pos))
+    pair = (reads["name"] ^ place * 0x2545F4914F6CDD1D) * 2 + (reads["flag"] & READ2 > 0)
     alone = 2 * np.arange(serial, serial + len(reads))
     return np.where(paired, pair, alone), np.where(paired, np.maximum(pos, mate_pos), -1)
 
@@ -156,23 +162,25 @@ def _windows(
     source, chroms, regions = alignments.source, alignments.chroms, settings.regions
     known = np.array([chrom is not None for chrom in chroms])
     spans = None if regions is None else _spans(regions, source.names, chroms)
+    numbers = None if regions is None else regions.numbers([*chroms, None])
     last, reported = np.zeros(1, np.int64), time.monotonic()
     with record_bytes(source, settings.genome, spans=spans, sort=sort, threads=settings.threads) as pieces:
         for data, reads in records.batches(source.path, pieces):
             tally.seen["records"] += len(reads)
-            if regions is not None:
-                reads = reads.compress(_touching(regions, reads, chroms))
+            if regions is not None and numbers is not None:
+                own = numbers[reads["contig"].clip(-1, len(chroms))]
+                reads = reads.compress(regions.overlap_on(own, reads["pos"] - 1, reads["end"]))
             _count_flags(reads["flag"], tally.seen)
             keep = records.usable(reads, known, settings.min_mapq, not settings.kit.deduplicate, tally.removed)
             reads = reads.compress(keep)
-            order = np.concatenate([last, reads["contig"].astype(np.int64) << 32 | reads["pos"]])
+            order = np.concatenate([last, on_line(reads["contig"], reads["pos"])])
             if (np.diff(order) < 0).any():
                 raise _Unsorted
             last = order[-1:]
             for window in windows(reads, chroms, settings.genome):
                 oriented = _orient(data, window, alignments, settings.kit, tally.removed)
-                if len(oriented):
-                    yield data, replace(window, reads=oriented)
+                if len(oriented.reads):
+                    yield data, oriented
             if time.monotonic() - reported > PROGRESS_SECONDS:
                 logger.info("%s: %s reads so far", source.path, f"{tally.seen['records']:,}")
                 reported = time.monotonic()
@@ -186,7 +194,7 @@ def _count_flags(flag: NDArray[np.int32], seen: Counter[str]) -> None:
     seen["duplicates"] += int(np.count_nonzero(flag & (records.UNMAPPED | records.DUPLICATE) == records.DUPLICATE))
 
 
-def _orient(data: Bytes, window: Window, alignments: inspection.Alignments, kit: Kit, removed: Counter[str]) -> Reads:
+def _orient(data: Bytes, window: Window, alignments: inspection.Alignments, kit: Kit, removed: Counter[str]) -> Window:
     """The window's reads with their strand, less those that have none."""
     reads, cause = window.reads, "no_strand"
     if alignments.chemistry == "modification tags":
@@ -203,23 +211,10 @@ def _orient(data: Bytes, window: Window, alignments: inspection.Alignments, kit:
         reads["flag"] ^= np.where(reads["flag"] & PAIRED, READ2, REVERSE)
     lost = strand == AMBIGUOUS
     removed[cause] += int(lost.sum())
-    return reads.compress(~lost) if lost.any() else reads
+    return Window(reads.compress(~lost), window.bases, window.origins[~lost]) if lost.any() else window
 
 
-def _spans(regions: Regions, names: Sequence[str], chroms: Sequence[str | None]) -> dict[str, Ints]:
+def _spans(regions: Regions, names: Sequence[str], chroms: Sequence[str | None]) -> list[tuple[str, int, int]]:
     """What to ask of a file's index, by the file's contig names. The last CpG's G may lie one base beyond."""
-    return {
-        name: (np.array(regions.coverage[chrom].merged(0)) + np.array([0, 1])).clip(0)
-        for name, chrom in zip(names, chroms, strict=True)
-        if chrom in regions.coverage
-    }
-
-
-def _touching(regions: Regions, reads: Reads, chroms: Sequence[str | None]) -> NDArray[np.bool_]:
-    """Which reads can have a call inside the regions."""
-    touching = np.zeros(len(reads), bool)
-    for contig in np.unique(reads["contig"]):
-        if 0 <= contig < len(chroms):
-            here = reads["contig"] == contig
-            touching[here] = regions.overlap(chroms[contig], reads["pos"][here] - 1, reads["end"][here])
-    return touching
+    name_of = dict(zip(chroms, names, strict=True))
+    return [(name_of[chrom], start, end + 1) for chrom, start, end in regions.merged() if chrom in name_of]

@@ -4,15 +4,13 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-import numpy as np
 from isal import igzip, igzip_threaded
-from numpy.typing import NDArray
 
 from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath
@@ -92,13 +90,13 @@ def record_bytes(
     source: Source,
     genome: Genome,
     *,
-    spans: Mapping[str, NDArray[np.int64]] | None = None,
+    spans: Sequence[tuple[str, int, int]] | None = None,
     sort: bool = False,
     threads: int = 1,
 ) -> Iterator[Iterator[bytes]]:
     """Stream the records in pieces that may end anywhere.
 
-    `spans` holds (start, end) rows by the file's contig names. Records outside them are skipped where that saves work.
+    `spans` holds (contig, start, end) by the file's names. Records outside them are skipped where that saves work.
     """
     with ExitStack() as stack:
         select = spans is not None and (sort or source.index is not None)
@@ -112,7 +110,7 @@ def record_bytes(
         if source.format == "cram":
             options += ["--reference", str(_renamed_fasta(source, genome, folder)), "--input-fmt-option", "decode_md=0"]
         if spans is not None and select:
-            rows = (f"{name}\t{start}\t{end}\n" for name, pairs in spans.items() for start, end in pairs.tolist())
+            rows = (f"{name}\t{start}\t{end}\n" for name, start, end in spans)
             (folder / "regions.bed").write_text("".join(rows))
             options += ["-L", str(folder / "regions.bed")]
             if source.index is not None and not sort:

@@ -1,10 +1,13 @@
 """The one table of CpG counts in which every reader ends, stored as Parquet."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, chain, islice, pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -14,9 +17,14 @@ from numpy.typing import NDArray
 from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath, atomic
 from workflow_lib.genome.contigs import contig_key
+from workflow_lib.genome.overlap import off_line
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # as 1, but a row group may hold several blocks
 BLOCK_ROWS = 1 << 19
+# A row group costs as much time as thousands of rows, so after this many, small blocks share one.
+OWN_ROW_GROUPS = 400
+SHARED_ROWS = 1 << 15
+Item = TypeVar("Item")
 _NUMBERS = ["pos", "meth", "depth"]
 SCHEMA = pa.schema(
     [
@@ -35,6 +43,43 @@ class CpGCounts:
     meth: NDArray[np.integer]
     depth: NDArray[np.integer]
 
+    def __getitem__(self, rows: slice) -> "CpGCounts":
+        return CpGCounts(self.chrom, self.pos[rows], self.meth[rows], self.depth[rows])
+
+
+def split_line(chroms: Sequence[str], places: NDArray, meth: NDArray, depth: NDArray) -> list[CpGCounts]:
+    """A block for each contig, from sorted CpGs that `on_line` has placed by their contig's number in `chroms`."""
+    contig, pos = off_line(places)
+    pos, edges = pos.astype(np.int32), pairwise(np.searchsorted(contig, np.arange(len(chroms) + 1)).tolist())
+    return [CpGCounts(chrom, pos[a:b], meth[a:b], depth[a:b]) for chrom, (a, b) in zip(chroms, edges, strict=True)]
+
+
+def batched(items: Iterable[Item], size: Callable[[Item], int], limit: int) -> Iterator[list[Item]]:
+    """Consecutive items, as many at a time as fit `limit`; one that is larger comes alone."""
+    batch: list[Item] = []
+    total = 0
+    for item in items:
+        if total + (own := size(item)) > limit and batch:
+            yield batch
+            batch, total = [], 0
+        batch.append(item)
+        if (total := total + own) >= limit:
+            yield batch
+            batch, total = [], 0
+    if batch:
+        yield batch
+
+
+def together(blocks: Iterable[CpGCounts]) -> Iterator[list[CpGCounts]]:
+    """Small blocks many at a time, so that a genome in thousands of contigs costs little more than one in a few."""
+    return batched(blocks, lambda block: len(block.pos), SHARED_ROWS)
+
+
+def joined(blocks: Sequence[CpGCounts]) -> list[NDArray[np.integer]]:
+    """The blocks' pos, meth and depth, end to end."""
+    columns = ([getattr(block, name) for block in blocks] for name in _NUMBERS)
+    return [np.concatenate(parts) if len(parts) > 1 else parts[0] for parts in columns]
+
 
 def int_column(values: NDArray[np.integer]) -> pa.Array:
     """Built from buffers, because Arrow's converters import pandas, which takes longer than a small job."""
@@ -43,11 +88,18 @@ def int_column(values: NDArray[np.integer]) -> pa.Array:
     return pa.Array.from_buffers(pa.int32(), len(values), [None, pa.py_buffer(np.ascontiguousarray(values, np.int32))])
 
 
-def chrom_column(chrom: str, rows: int) -> pa.Array:
-    name = chrom.encode()
-    buffers = [None, pa.py_buffer(np.array([0, len(name)], np.int32)), pa.py_buffer(name)]
-    indices = int_column(np.zeros(rows, np.int32))
-    return pa.DictionaryArray.from_arrays(indices, pa.Array.from_buffers(pa.string(), 1, buffers), safe=False)
+def chrom_column(blocks: Sequence[CpGCounts]) -> pa.Array:
+    numbers = {chrom: number for number, chrom in enumerate(dict.fromkeys(block.chrom for block in blocks))}
+    names = [chrom.encode() for chrom in numbers]
+    buffers = [None, pa.py_buffer(np.cumsum([0, *map(len, names)], dtype=np.int32)), pa.py_buffer(b"".join(names))]
+    indices = np.array([numbers[block.chrom] for block in blocks], np.int32).repeat([len(b.pos) for b in blocks])
+    words = pa.Array.from_buffers(pa.string(), len(names), buffers)
+    return pa.DictionaryArray.from_arrays(int_column(indices), words, safe=False)
+
+
+def _row_groups(blocks: Iterable[CpGCounts]) -> Iterator[list[CpGCounts]]:
+    cut = (block[at : at + BLOCK_ROWS] for block in blocks for at in range(0, len(block.pos), BLOCK_ROWS))
+    return chain(([block] for block in islice(cut, OWN_ROW_GROUPS)), together(cut))
 
 
 def write_calls(path: StrPath, blocks: Iterable[CpGCounts], notes: Mapping[str, Any]) -> None:
@@ -55,7 +107,8 @@ def write_calls(path: StrPath, blocks: Iterable[CpGCounts], notes: Mapping[str, 
 
     `notes` is read after the last block, so the blocks' producer can still add its metrics.
     """
-    row_groups, reads = [], 0
+    listed: list[tuple[str, int, int, int]] = []
+    reads, version = 0, 1
     with (
         atomic(path) as partial,
         pq.ParquetWriter(
@@ -71,17 +124,24 @@ def write_calls(path: StrPath, blocks: Iterable[CpGCounts], notes: Mapping[str, 
             store_schema=False,
         ) as writer,
     ):
-        for block in blocks:
-            reads += int(block.depth.sum())
-            for first in range(0, len(block.pos), BLOCK_ROWS):
-                pos, meth, depth = (c[first : first + BLOCK_ROWS] for c in (block.pos, block.meth, block.depth))
-                columns = [chrom_column(block.chrom, len(pos)), *map(int_column, (pos, meth, depth))]
-                writer.write_table(pa.Table.from_arrays(columns, schema=SCHEMA))
-                row_groups.append((block.chrom, int(pos[0]), int(pos[-1]), len(pos)))
-        cpgs = sum(group[3] for group in row_groups)
+        for group in _row_groups(blocks):
+            numbers = joined(group)
+            writer.write_table(pa.Table.from_arrays([chrom_column(group), *map(int_column, numbers)], schema=SCHEMA))
+            listed += [(block.chrom, int(block.pos[0]), int(block.pos[-1]), len(block.pos)) for block in group]
+            reads += int(numbers[2].sum())
+            version = FORMAT_VERSION if len(group) > 1 else version
+        cpgs = sum(block[3] for block in listed)
         totals = {"cpgs": cpgs, "cpg_depth": reads / max(cpgs, 1)}
-        footer = {"version": FORMAT_VERSION, "notes": {**notes, **totals}, "row_groups": row_groups}
+        footer = {"version": version, "notes": {**notes, **totals}, "row_groups": listed}
         writer.add_key_value_metadata({"cytosift": json.dumps(footer)})
+
+
+class _Block(NamedTuple):
+    group: int
+    start: int  # its rows in that row group
+    stop: int
+    first: int  # positions
+    last: int
 
 
 class Calls:
@@ -99,42 +159,68 @@ class Calls:
         if footer["version"] > FORMAT_VERSION:
             raise InputError(f"{path} has calls format {footer['version']}, from a later cytosift. Upgrade to read it.")
         self.notes: dict[str, Any] = footer["notes"]
-        self._row_groups: dict[str, list[tuple[int, int, int]]] = {}
-        for number, (chrom, first, last, _) in enumerate(footer["row_groups"]):
-            self._row_groups.setdefault(chrom, []).append((number, first, last))
+        self._blocks: dict[str, list[_Block]] = {}
+        groups = (self._file.metadata.row_group(number).num_rows for number in range(self._file.num_row_groups))
+        self._edges = [0, *accumulate(groups)]  # the first row of each row group
+        row = 0
+        for chrom, first, last, rows in footer["row_groups"]:
+            group = bisect_right(self._edges, row) - 1
+            at, row = row - self._edges[group], row + rows
+            self._blocks.setdefault(chrom, []).append(_Block(group, at, at + rows, first, last))
+        self._held: tuple[int, list[NDArray[np.int32]]] = -1, []  # the shared row group that was read last
 
     @property
     def chroms(self) -> list[str]:
-        return list(self._row_groups)
+        return list(self._blocks)
 
     def __iter__(self) -> Iterator[CpGCounts]:
-        for chrom, groups in self._row_groups.items():
-            for number, _, _ in groups:
-                yield CpGCounts(chrom, *self._columns([number]))
+        for chrom, blocks in self._blocks.items():
+            for block in blocks:
+                yield CpGCounts(chrom, *self._columns(block))
 
     def end(self, chrom: str) -> int:
         """One past the chromosome's last CpG; 0 if it has none."""
-        return max((last + 1 for _, _, last in self._row_groups.get(chrom, [])), default=0)
+        return self._blocks[chrom][-1].last + 1 if chrom in self._blocks else 0
 
     def read(self, chrom: str, start: int = 0, end: int = 2**31 - 1) -> CpGCounts:
         """The CpGs with start <= pos < end; none for a chromosome that the table lacks."""
-        groups = [number for number, first, last in self._row_groups.get(chrom, []) if first < end and last >= start]
-        columns = self._columns(groups)
-        inside = slice(*np.searchsorted(columns[0], [start, end]))
-        return CpGCounts(chrom, *(column[inside] for column in columns))
+        blocks = [block for block in self._blocks.get(chrom, []) if block.first < end and block.last >= start]
+        if not blocks:
+            return CpGCounts(chrom, *np.zeros((3, 0), np.int32))
+        parts = [CpGCounts(chrom, *self._columns(block)) for block in blocks]
+        whole = CpGCounts(chrom, *joined(parts)) if len(parts) > 1 else parts[0]
+        if start <= blocks[0].first and blocks[-1].last < end:
+            return whole
+        return whole[slice(*np.searchsorted(whole.pos, [start, end]))]
 
     def batches(self, key: str, rows: int) -> Iterator[list[NDArray[np.int32]]]:
         """The pos, meth and depth of the contig with this `contig_key`, at most `rows` at a time."""
-        groups = [group[0] for chrom in self.chroms if contig_key(chrom) == key for group in self._row_groups[chrom]]
-        for group in groups:
-            for batch in self._file.iter_batches(rows, [group], _NUMBERS, use_threads=False):
-                yield [column.to_numpy() for column in batch.columns]
+        for block in self._by_key.get(key, []):
+            if self._shares_group(block):
+                columns = self._columns(block)
+                yield from ([column[at : at + rows] for column in columns] for at in range(0, len(columns[0]), rows))
+            else:
+                for batch in self._file.iter_batches(rows, [block.group], _NUMBERS, use_threads=False):
+                    yield [column.to_numpy() for column in batch.columns]
 
-    def _columns(self, groups: list[int]) -> list[NDArray[np.int32]]:
-        if not groups:
-            return [np.zeros(0, np.int32) for _ in _NUMBERS]
-        try:
-            table = self._file.read_row_groups(groups, columns=_NUMBERS, use_threads=False)
-        except (OSError, ValueError):
-            raise InputError(self._damaged) from None
-        return [np.concatenate([np.from_dlpack(chunk) for chunk in column.chunks]) for column in table.columns]
+    @cached_property
+    def _by_key(self) -> dict[str, list[_Block]]:
+        by_key: dict[str, list[_Block]] = {}
+        for chrom, blocks in self._blocks.items():
+            by_key.setdefault(contig_key(chrom), []).extend(blocks)
+        return by_key
+
+    def _shares_group(self, block: _Block) -> bool:
+        return block.stop - block.start < self._edges[block.group + 1] - self._edges[block.group]
+
+    def _columns(self, block: _Block) -> list[NDArray[np.int32]]:
+        group, columns = self._held
+        if group != block.group:
+            try:
+                table = self._file.read_row_group(block.group, columns=_NUMBERS, use_threads=False)
+            except (OSError, ValueError):
+                raise InputError(self._damaged) from None
+            columns = [np.concatenate([np.from_dlpack(chunk) for chunk in column.chunks]) for column in table.columns]
+            if self._shares_group(block):
+                self._held = block.group, columns
+        return [column[block.start : block.stop] for column in columns]

@@ -96,10 +96,12 @@ def read_rows(head: Head, layout: Layout) -> Iterator[Rows]:
         table = Rows.of("", _positions(chunk, layout), _strands(chunk, layout), meth, depth).table
         wanted, in_cpg = _contexts(chunk, layout)
         keep, other = wanted & in_cpg & (depth > 0), wanted & ~in_cpg
+        all_kept, any_other = keep.all(), other.any()
         for chrom, members in chunk.contigs:
-            part, kept, others = table[:, members], keep[members], other[members]
-            sums = part[2:].compress(others, axis=1).sum(axis=1, dtype=np.int64)
-            yield Rows(chrom, part if kept.all() else part.compress(kept, axis=1), (int(sums[0]), int(sums[1])))
+            part, sums = table[:, members], (0, 0)
+            if any_other:
+                sums = tuple(part[2:].compress(other[members], axis=1).sum(axis=1, dtype=np.int64).tolist())
+            yield Rows(chrom, part if all_kept else part.compress(keep[members], axis=1), sums)
 
 
 def counts(chunk: Chunk, layout: Layout) -> tuple[NDArray[np.float64], NDArray[np.float64]]:

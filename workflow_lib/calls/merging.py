@@ -2,14 +2,15 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from workflow_lib.calls.chemistry import check_controls
-from workflow_lib.calls.cpgs import CpGCounts
+from workflow_lib.calls.cpgs import SHARED_ROWS, CpGCounts, batched, split_line
 from workflow_lib.calls.rows import BOTH, EITHER, MINUS, PLUS, Rows, Spill
 from workflow_lib.calls.sites import (
     CPG,
@@ -24,6 +25,7 @@ from workflow_lib.calls.sites import (
 )
 from workflow_lib.errors import InputError
 from workflow_lib.genome.contigs import contig_key, natural_order, spike_in
+from workflow_lib.genome.overlap import off_line, on_line, runs
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +35,11 @@ _PROBES_PER_BATCH = 200
 
 def _many_stray(tally: NDArray[np.int64]) -> bool:
     return bool(tally[NOT_CPG] > MAX_STRAY * (tally[CPG] + tally[NOT_CPG]))
+
+
+def _named(chroms: Sequence[str], place: int) -> str:
+    contig, pos = off_line(np.array(place))
+    return f"{chroms[int(contig)]}:{pos + 1}"
 
 
 class Placement:
@@ -50,10 +57,24 @@ class Placement:
     def place(self, rows: Iterable[Rows]) -> Iterator[CpGCounts]:
         with Spill(4) as spill:
             self._collect(rows, spill)
-            for chrom in sorted(spill.runs, key=natural_order):
-                table = np.concatenate([self._on_cpgs(chrom, batch) for batch in spill.batches(chrom)], axis=1)
-                if table.size:
-                    yield self._merge(chrom, table)
+            for chroms in batched(sorted(spill.runs, key=natural_order), partial(self._size, spill), SHARED_ROWS):
+                if len(chroms) == 1:
+                    table = np.concatenate([self._on_cpgs(chroms, part) for part in spill.batches(*chroms)], axis=1)
+                    if table.size:
+                        yield CpGCounts(chroms[0], *self._merge(chroms, table))
+                    continue
+                line = spill.whole(chroms).astype(np.int64)
+                line[0] = on_line(np.arange(len(chroms)).repeat(list(map(spill.rows, chroms))), line[0])
+                if (line := self._on_cpgs(chroms, line)).size:
+                    places, *counts = self._merge(chroms, line)
+                    blocks = split_line(chroms, places, *np.array(counts, np.int32))
+                    yield from (block for block in blocks if len(block.pos))
+
+    def _size(self, spill: Spill, chrom: str) -> int:
+        """The numbers that placing a contig takes. Small ones are placed together, as if they were one."""
+        if self.sites.chain:
+            return SHARED_ROWS
+        return max(spill.rows(chrom), self.sites.genome.cpg_count(chrom) if self.sites.genome else 0)
 
     @property
     def cpg_share(self) -> float:
@@ -115,20 +136,20 @@ class Placement:
                 self.contigs[rows.chrom] = name
             if control := spike_in(rows.chrom):
                 self.reads[control] += rows.table[2:].sum(axis=1)
-            if control != "puc19":
+            if control != "puc19" and rows.other[1]:
                 self.reads[control or "non_cpg"] += rows.other
             if chrom := self.contigs[rows.chrom]:
                 spill.add(chrom, rows.table)
             elif not control:
                 self.tally[UNKNOWN_CONTIG] += rows.table.shape[1]
 
-    def _on_cpgs(self, chrom: str, table: NDArray[np.int32]) -> NDArray[np.int32]:
+    def _on_cpgs(self, chroms: Sequence[str], table: NDArray) -> NDArray:
         """The rows that belong to a CpG, moved to its plus-strand C."""
         pos, strand = table[:2]
         pos -= strand == MINUS
-        fates = self.sites.fates(chrom, pos)
+        fates = self.sites.fates_on_line(chroms, pos)
         if self.sites.genome and len(retry := np.flatnonzero((strand == EITHER) & (fates != CPG))):
-            found = retry[self.sites.fates(chrom, pos[retry] - 1) == CPG]
+            found = retry[self.sites.fates_on_line(chroms, pos[retry] - 1) == CPG]
             pos[found] -= 1
             strand[found], fates[found] = MINUS, CPG
         tally = count_fates(fates)
@@ -138,33 +159,34 @@ class Placement:
             self.reads["stray"] += stray[2:].sum(axis=1)
             # Scattered reads of the FASTA are slow, and a few stray rows need no explanation.
             if _many_stray(tally):
-                self._probe(chrom, stray)
+                self._probe(chroms, stray)
         if tally[CPG] < len(fates):
             table = table.compress(fates == CPG, axis=1)
         self.reads["cpg"] += table[2:].sum(axis=1)
         return table
 
-    def _probe(self, chrom: str, stray: NDArray[np.int32]) -> None:
+    def _probe(self, chroms: Sequence[str], stray: NDArray) -> None:
         pos, strand = stray[:2, :: stray.shape[1] // _PROBES_PER_BATCH + 1]
-        bases = self.sites.bases(chrom, pos + (strand == MINUS))
+        contig, own = off_line(pos + (strand == MINUS))
+        bases = np.concatenate([self.sites.bases(chroms[contig[part.start]], own[part]) for part in runs(contig)])
         on_c, on_g = (bases == ord("C")) & (strand != MINUS), (bases == ord("G")) & (strand != PLUS)
         self._probes += len(pos)
         self._cytosines += int(((on_c | on_g) & (strand != BOTH)).sum())
 
-    def _merge(self, chrom: str, table: NDArray[np.int32]) -> CpGCounts:
-        key = table[0].view(np.uint32) * np.uint32(2) + (table[1] == MINUS)
+    def _merge(self, chroms: Sequence[str], table: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+        key = table[0].view(f"u{table.itemsize}") * np.uint32(2) + (table[1] == MINUS)
         if not (key[1:] > key[:-1]).all():
             order = np.argsort(key, kind="stable")
             key, table = key[order], table.take(order, axis=1)
             if not self.additive and (repeated := key[1:] == key[:-1]).any():
-                cytosine = int(key[repeated.argmax()])
+                where = _named(chroms, sum(divmod(int(key[repeated.argmax()]), 2)))
                 raise InputError(
-                    f"{self.source} has duplicate rows for the cytosine at {chrom}:{cytosine // 2 + cytosine % 2 + 1} "
+                    f"{self.source} has duplicate rows for the cytosine at {where} "
                     "(1-based). Remove the repeats or, if files were joined, list each on its own row of the sheet."
                 )
         pos, strand, meth, depth = table
         if not self.sites.genome and (strand == EITHER).any():
-            pos = self._pair(chrom, pos)
+            pos = self._pair(chroms, pos)
         if not (new := pos[1:] != pos[:-1]).all():
             last = np.append(np.flatnonzero(new), len(pos) - 1)
             # The running sums may wrap around; their differences are right all the same.
@@ -172,18 +194,19 @@ class Placement:
             pos = pos[last]
         if not self.sites.genome and (touching := np.diff(pos) == 1).sum() > 0.01 * len(pos):
             raise InputError(
-                f"{self.source}: {chrom}:{pos[touching.argmax()] + 1} and the next base cannot both start a CpG, so "
-                "its strands or contexts are not what its format says. Give the genome, which settles that."
+                f"{self.source}: {_named(chroms, pos[touching.argmax()])} and the next base cannot both start a CpG, "
+                "so its strands or contexts are not what its format says. Give the genome, which settles that."
             )
-        return CpGCounts(chrom, pos, meth, depth)
+        return pos, meth, depth
 
-    def _pair(self, chrom: str, pos: NDArray[np.int32]) -> NDArray[np.int32]:
+    def _pair(self, chroms: Sequence[str], pos: NDArray) -> NDArray:
         """Unlabelled cytosines prove their strands only if every one stands next to its partner."""
         starts_run = np.diff(pos, prepend=-2) != 1
         rows = np.arange(len(pos), dtype=np.int32)
         is_g = (rows - np.maximum.accumulate(rows * starts_run)) % 2
         lone = len(pos) - 2 * int(is_g.sum())
         if lone and not self.sites.lone_is_c:
+            chrom = chroms[off_line(pos[(is_g == 0) & np.append(starts_run[1:], True)])[0][0]]
             raise InputError(
                 f"{self.source} lists cytosines without their strand, and some on {chrom} have no partner, so the file "
                 "cannot say whether they are a CpG's C or its G. Give the genome (with a chain, the target genome). "

@@ -1,7 +1,7 @@
 """Calls as a file lists them, before strands are merged, and their wait on disk until a chromosome is complete."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -55,13 +55,24 @@ class Spill:
             hint = f"{error.strerror} in {tempfile.gettempdir()}. Set TMPDIR to a folder with more room"
             raise OSError(error.errno, hint) from None
 
+    def rows(self, chrom: str) -> int:
+        return sum(count for _, count in self.runs[chrom])
+
+    def whole(self, chroms: Iterable[str]) -> NDArray[np.int32]:
+        """The tables of several small contigs, one after the other. Nothing can be added afterwards."""
+        return np.concatenate([self._table(*run) for chrom in chroms for run in self.runs[chrom]], axis=1)
+
+    def _table(self, offset: int, count: int) -> NDArray[np.int32]:
+        table = np.empty((self._height, count), np.int32)
+        self._file.seek(offset)
+        self._file.readinto(table.data)
+        return table
+
     def batches(self, chrom: str) -> Iterator[NDArray[np.int32]]:
         """A contig's tables in the order added, joined to about BATCH_ROWS. Nothing can be added afterwards."""
         tables, rows = [], 0
         for offset, count in self.runs[chrom]:
-            tables.append(np.empty((self._height, count), np.int32))
-            self._file.seek(offset)
-            self._file.readinto(tables[-1].data)
+            tables.append(self._table(offset, count))
             rows += count
             if rows >= BATCH_ROWS:
                 yield np.concatenate(tables, axis=1)

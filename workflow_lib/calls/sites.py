@@ -1,7 +1,7 @@
 """Whether a file's positions are CpGs of the genome, directly or through a chain, and what it means if they are not."""
 
 import logging
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from workflow_lib.errors import InputError
 from workflow_lib.genome.chain import MANY_BLOCKS, Chain, Mapped
 from workflow_lib.genome.fasta import Genome
+from workflow_lib.genome.overlap import off_line
 
 # A position's fate; all but the first are reasons for losing it.
 FATES = ("cpg", "not_cpg", "unknown_contig", "outside_genome", "unmapped", "ambiguous", "collision")
@@ -48,6 +49,16 @@ class Sites:
         if self.chain:
             return self.mapped_fates(self.chain.map(chrom, pos))
         return self._target_fates(chrom, pos)
+
+    def fates_on_line(self, chroms: Sequence[str], places: NDArray[np.integer]) -> NDArray[np.uint8]:
+        """`fates`, for positions on one contig, or on several that `on_line` has placed. Several take no chain."""
+        if len(chroms) == 1:
+            return self.fates(chroms[0], places)
+        contig, pos = off_line(places)
+        if not self.genome:
+            return (pos < 0).astype(np.uint8)
+        inside = pos < np.array([self.lengths[chrom] for chrom in chroms])[contig]
+        return _fates(places, inside, self.genome.cpgs_on_line(chroms))
 
     def mapped_fates(self, mapped: Mapped) -> NDArray[np.uint8]:
         fates = np.where(mapped.block == MANY_BLOCKS, np.uint8(AMBIGUOUS), np.uint8(UNMAPPED))
@@ -104,16 +115,19 @@ class Sites:
     def _target_fates(self, chrom: str, pos: NDArray[np.integer]) -> NDArray[np.uint8]:
         if not self.genome:
             return (pos < 0).astype(np.uint8)
-        pos, cpgs = pos.astype(np.int32, copy=False), self.genome.cpgs(chrom)
-        fates = np.where(pos < self.genome.lengths[chrom], np.uint8(NOT_CPG), np.uint8(OUTSIDE_GENOME))
-        if len(pos) and len(cpgs := cpgs[slice(*np.searchsorted(cpgs, np.array([pos.min(), pos.max() + 1])))]):
-            fates *= cpgs.take(np.searchsorted(cpgs, pos), mode="clip") != pos
-        return fates
+        return _fates(pos.astype(np.int32, copy=False), pos < self.genome.lengths[chrom], self.genome.cpgs(chrom))
 
     def _target_bases(self, chrom: str, pos: NDArray[np.integer]) -> NDArray[np.uint8]:
         assert self.genome
         inside = np.clip(pos, 0, self.genome.lengths[chrom] - 1)
         return self.genome.bases(chrom, inside) * (inside == pos)
+
+
+def _fates(pos: NDArray[np.integer], inside: NDArray[np.bool_], cpgs: NDArray[np.integer]) -> NDArray[np.uint8]:
+    fates = np.where(inside, np.uint8(NOT_CPG), np.uint8(OUTSIDE_GENOME))
+    if len(pos) and len(cpgs := cpgs[slice(*np.searchsorted(cpgs, np.array([pos.min(), pos.max() + 1])))]):
+        fates *= cpgs.take(np.searchsorted(cpgs, pos), mode="clip") != pos
+    return fates
 
 
 def note_losses(source: str, tally: NDArray[np.int64], notes: dict[str, Any]) -> None:

@@ -2,7 +2,8 @@
 
 import codecs
 import json
-from collections.abc import Iterator
+import os
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath, cached_folder, content_key
 from workflow_lib.genome.contigs import ContigNames
+from workflow_lib.genome.overlap import on_line
 from workflow_lib.io.streams import open_bytes
 
 FILES = ("genome.fa", "genome.fa.fai", "cpgs.int32", "contigs.json")
@@ -43,6 +45,13 @@ class Genome:
         contig = self._contigs[chrom]
         return np.fromfile(self.folder / "cpgs.int32", np.int32, contig["cpgs"], offset=4 * contig["first_cpg"])
 
+    def cpgs_on_line(self, chroms: Sequence[str]) -> NDArray[np.int64]:
+        """The CpGs of several small contigs, each numbered by its place in `chroms`. See `on_line`."""
+        contigs = [self._contigs[chrom] for chrom in chroms]
+        with (self.folder / "cpgs.int32").open("rb") as file:
+            data = b"".join(os.pread(file.fileno(), 4 * c["cpgs"], 4 * c["first_cpg"]) for c in contigs)
+        return on_line(np.repeat(np.arange(len(contigs)), [c["cpgs"] for c in contigs]), np.frombuffer(data, np.int32))
+
     def cpg_count(self, chrom: str) -> int:
         return self._contigs[chrom]["cpgs"]
 
@@ -53,6 +62,18 @@ class Genome:
         first, last = (self._contigs[chrom]["offset"] + at + at // LINE for at in (start, max(start, end)))
         text = np.fromfile(self.fasta, np.uint8, last - first, offset=first)
         return text[text != ord("\n")]
+
+    def stretches(self, places: Iterable[tuple[str, int, int]]) -> bytes:
+        """The bases of each (contig, start, end), one after the other, with N beyond a contig's ends."""
+        parts = []
+        with self.fasta.open("rb") as file:
+            for chrom, start, end in places:
+                contig = self._contigs[chrom]
+                first, last = max(start, 0), min(end, contig["length"])
+                at = first + first // LINE
+                text = os.pread(file.fileno(), max(last + last // LINE - at, 0), contig["offset"] + at)
+                parts.append((b"N" * (min(first, end) - start) + text.replace(b"\n", b"")).ljust(end - start, b"N"))
+        return b"".join(parts)
 
     def bases(self, chrom: str, pos: NDArray[np.integer]) -> NDArray[np.uint8]:
         """The bases at a few scattered positions, which must lie inside the contig."""

@@ -1,9 +1,28 @@
-"""How half-open intervals on one contig overlap."""
+"""How half-open intervals overlap, on one contig or on many laid along one line."""
+
+from itertools import pairwise, starmap
 
 import numpy as np
 from numpy.typing import NDArray
 
 Positions = NDArray[np.integer]
+
+
+def on_line(contig: Positions, pos: Positions) -> NDArray[np.int64]:
+    """Positions on numbered contigs as positions on one line, so that one call serves any number of contigs."""
+    return (contig.astype(np.int64) << 32) + pos
+
+
+def off_line(places: Positions) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The contigs and positions that were given to `on_line`."""
+    contig = (places.astype(np.int64, copy=False) + 2**31) >> 32
+    return contig, places - (contig << 32)
+
+
+def runs(values: NDArray) -> list[slice]:
+    """The stretches of equal values."""
+    edges = [0, *(np.flatnonzero(values[1:] != values[:-1]) + 1).tolist(), len(values)]
+    return list(starmap(slice, pairwise(edges))) if len(values) else []
 
 
 class Coverage:

@@ -4,6 +4,7 @@ import codecs
 import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
+from itertools import pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -48,6 +49,9 @@ class Words:
         names = [word.decode(errors="replace") for word in self.distinct]
         if len(names) == 1:
             return [(names[0], slice(None))]
+        if (self.codes[1:] >= self.codes[:-1]).all():
+            edges = np.searchsorted(self.codes, np.arange(len(names) + 1)).tolist()
+            return list(zip(names, starmap(slice, pairwise(edges)), strict=True))
         rows = np.split(np.argsort(self.codes, kind="stable"), np.cumsum(np.bincount(self.codes))[:-1])
         return list(zip(names, rows, strict=True))
 
@@ -88,15 +92,42 @@ def read_head(path: StrPath) -> Head:
     if min(text[:4096], default=9) < 9 or b"\0" in text:
         raise InputError(f"{path} is binary or UTF-16, and no known call file. Give UTF-8 text, plain or gzipped.")
     offset = len(codecs.BOM_UTF8) if text.startswith(codecs.BOM_UTF8) else 0
-    for raw in text[offset:].splitlines(keepends=True):
+    lines = text[offset:].splitlines(keepends=True)
+    for number, raw in enumerate(lines):
         line = raw.decode(errors="replace")
         separators = _separators(line)
-        fields = re.findall(f"[^{separators}\r\n]+", line)
-        if len(fields) > 2 and sum(map(is_number, fields[1:])) > 1 and not fields[0].startswith(("#", "track")):
+        fields = _fields(line, separators)
+        if len(fields) > 2 and sum(map(is_number, fields[1:])) > 1 and not _is_comment(fields):
+            _refuse_broken_row(path, lines[: number + 2], number, separators)
             return Head(path, text[:offset].decode(errors="replace"), offset, separators, fields)
         offset += len(raw)
     found = f"it starts with {text[:80].decode(errors='replace')!r}" if text.strip() else "it is empty"
     raise InputError(f"{path} has no rows of methylation calls: {found}. Check the step that wrote it.")
+
+
+def _fields(line: str, separators: str) -> list[str]:
+    return re.findall(f"[^{separators}\r\n]+", line)
+
+
+def _is_comment(fields: list[str]) -> bool:
+    return fields[0].startswith(("#", "track"))
+
+
+def _refuse_broken_row(path: StrPath, lines: list[bytes], first: int, separators: str) -> None:
+    """The pieces of a row that a line break has cut would pass for titles. `first` is the line that looks whole."""
+    split = [_fields(line.decode(errors="replace"), separators) for line in lines]
+    row, below = split[first], split[-1]
+    position = next(column for column in range(1, len(row)) if is_number(row[column]))
+    titles = [at for at in range(first) if split[at] and not _is_comment(split[at])]
+    for at, after in pairwise([*titles, first]):
+        left, right = split[at], split[after]
+        glued = [*left[:-1], left[-1] + right[0], *right[1:]]
+        if after == first:
+            mended = glued[:1] == below[:1] != row[:1] and len(left) == 1
+        else:
+            mended = list(map(is_number, row)) in (list(map(is_number, whole)) for whole in (left + right, glued))
+        if mended or (left[0] in (row[0], *below[:1]) and any(map(is_number, left[position : position + 1]))):
+            raise _row_error(path, at + 1, lines[at], "is only part of a row. Join it with the rest, or complete it.")
 
 
 def read_chunks(
