@@ -7,6 +7,8 @@ import pandas as pd
 
 from workflow_lib.analysis.results import Results
 from workflow_lib.analysis.unknowns import is_unknown
+from workflow_lib.report.courses import Courses, arrange_courses
+from workflow_lib.report.excess import Excess, arrange_excess
 from workflow_lib.stats.findings import Findings, by_sample
 
 # Paul Tol's muted scheme, whose nine hues stay distinct under colour blindness. Further types get shades of them.
@@ -27,6 +29,8 @@ class Cohort:
     qc: pd.DataFrame  # by sample, in the same order
     groups: pd.Series | None  # by sample, in the same order
     colours: dict[str, str]
+    excess: Excess | None  # with controls
+    courses: Courses | None  # if a subject has several draws
 
     @property
     def headline(self) -> str:
@@ -40,6 +44,10 @@ class Cohort:
     @property
     def sums(self) -> list[str]:
         return [] if self.results.grouped is None else list(self.results.grouped["cell_type"].unique())
+
+    @property
+    def types(self) -> list[str]:
+        return [*self.shares, *self.sums]
 
     def headline_column(self, column: str) -> pd.DataFrame:
         """Samples x cell types and sums: `lower` or `upper`."""
@@ -70,7 +78,9 @@ def arrange(results: Results, findings: Findings) -> Cohort:
     names = list(dict.fromkeys([*order, *estimates.columns.unique("cell_type"), *results.atlas.cell_types]))
     colours = dict(zip((name for name in names if not is_unknown(name)), cycle(_palette())))
     colours |= dict(zip(filter(is_unknown, names), cycle(GREYS)))
-    return Cohort(results, findings, methods, estimates, shares[order], qc, groups, colours)
+    excess = arrange_excess(results, qc.index)
+    courses = arrange_courses(results, findings.study, excess)
+    return Cohort(results, findings, methods, estimates, shares[order], qc, groups, colours, excess, courses)
 
 
 def _palette() -> list[str]:

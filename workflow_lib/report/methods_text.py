@@ -5,6 +5,7 @@ from typing import Any
 
 from workflow_lib import __version__
 from workflow_lib.report.cohort import Cohort
+from workflow_lib.report.excess import SUSPECT
 from workflow_lib.report.wording import count, series
 from workflow_lib.stats.permutation import RELABELLINGS
 
@@ -47,7 +48,7 @@ PROTOCOLS = {
 
 
 def methods_paragraph(cohort: Cohort, provenance: Mapping[str, Any]) -> tuple[str, list[str]]:
-    paragraph = " ".join([*_estimation(cohort, provenance), *_statistics(cohort)])
+    paragraph = " ".join([*_estimation(cohort, provenance), *_comparison(cohort), *_statistics(cohort)])
     return paragraph, [f"{key}. {work}" for key, work in WORKS.items() if key in paragraph]
 
 
@@ -81,6 +82,32 @@ def _estimation(cohort: Cohort, provenance: Mapping[str, Any]) -> Iterator[str]:
         yield f"{method} learned {count(rows['unknown'].nunique(), 'unknown cell type')} from the cohort."
     if failed := int((cohort.qc["verdict"] == "fail").sum()):
         yield f"{count(failed, 'sample')} failed quality control and took no part in any test."
+
+
+def _comparison(cohort: Cohort) -> Iterator[str]:
+    excess, courses = cohort.excess, cohort.courses
+    if excess and excess.made:
+        suspects = int((excess.people["role"] == SUSPECT).sum())
+        aside = f", after {suspects:,} more had been set aside as unlike the rest" if suspects else ""
+        yield (
+            f"Each sample was compared at the markers with {count(len(excess.controls), 'control')}{aside}. The excess "
+            "of each cell type over the controls' mean was estimated by robust generalised least squares, allowing for "
+            "each marker's scatter among the controls, their shared variation and the sample's depth. Calls were "
+            "calibrated on controls that were held out, so that a healthy sample has a 5% chance of being called "
+            "raised in any type. Samples that differed from the controls in a way that no cell type explains were not "
+            "called."
+        )
+    if courses:
+        basis = (
+            "its excess changed by more than two healthy people would differ"
+            if courses.is_excess
+            else f"its proportion changed by more than the intervals of {cohort.headline} allow"
+        )
+        yield (
+            f"In {count(len(courses.summaries), 'subject')} with several draws, each draw was compared with the first "
+            f"and with the previous one. A cell type was called risen or fallen if {basis} (two-sided, 5% over all "
+            "types and both comparisons)."
+        )
 
 
 def _statistics(cohort: Cohort) -> Iterator[str]:

@@ -59,6 +59,15 @@ def cautions(cohort: Cohort) -> Iterator[str]:
         )
 
 
+def notes_on_tests(cohort: Cohort) -> list[tuple[str, str]]:
+    """A lone patient cannot be tested as a group, but has an answer from the controls."""
+    notes = [(analysis, reason) for analysis, reason in cohort.findings.not_tested.to_numpy()]
+    if cohort.excess is None or not cohort.excess.made:
+        return notes
+    aside = "Averages were not compared, which does not affect the calls above."
+    return [(analysis, reason.replace("Not tested: too few samples.", aside)) for analysis, reason in notes]
+
+
 def blend(rows: pd.DataFrame) -> str:
     parts = rows[rows["blend_weight"] >= 0.005].nlargest(3, "blend_weight")
     return series(f"{row.cell_type} ({row.blend_weight:.0%})" for row in parts.itertuples())

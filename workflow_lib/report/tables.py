@@ -12,6 +12,7 @@ from workflow_lib.analysis.unknowns import is_unknown
 from workflow_lib.analysis.validate import confusable_types
 from workflow_lib.atlas.own_markers import own_markers
 from workflow_lib.report.cohort import Cohort
+from workflow_lib.report.excess import RAISED, signed
 from workflow_lib.report.summary import blend
 from workflow_lib.report.wording import number, p_value, percent
 from workflow_lib.stats.findings import SIGNIFICANT
@@ -34,7 +35,7 @@ _QC_COLUMNS: dict[str, tuple[str, Callable[[float], str]]] = {
 @dataclass(frozen=True)
 class Column:
     heading: str
-    kind: str  # text, prose, number, sample, type or verdict
+    kind: str  # text, phrase, prose, number, sample, type or verdict
     cells: list[str]
 
 
@@ -60,6 +61,9 @@ def page_tables(cohort: Cohort) -> dict[str, Table]:
     remarks = [_words("Remarks", qc["reasons"], "prose")] if qc["reasons"].any() else []
     return {
         "doubtful": Table([*_who(doubtful), _words("Why", doubtful["reasons"], "prose")]),
+        "raised": _raised(cohort),
+        "compared": _compared(cohort),
+        "draws": _draws(cohort),
         "shares": _shares(cohort),
         "tests": _tests(cohort, findings.group_tests, "Effect (points)", 100),
         "equivalent_tests": _tests(cohort, findings.genome_equivalent_tests, "Effect (genomes/mL)", 1),
@@ -99,6 +103,56 @@ def _what(tests: pd.DataFrame) -> list[Column]:
 
 def _by_method(cohort: Cohort, tests: pd.DataFrame, p: str) -> pd.DataFrame:
     return tests.assign(rank=tests["method"].map(cohort.methods.index)).sort_values(["rank", p], kind="stable")
+
+
+def _interval(heading: str, rows: pd.DataFrame) -> Column:
+    """From the first column to the second."""
+    return Column(heading, "number", ["" if pd.isna(a) else f"{percent(a)} to {percent(b)}" for a, b in rows.values])
+
+
+def _raised(cohort: Cohort) -> Table:
+    if cohort.excess is None:
+        return Table([])
+    rows = cohort.excess.raised
+    columns = [_words("Patient", rows["sample"], "sample")]
+    columns += [] if cohort.groups is None else [_words("Group", cohort.groups[rows["sample"]])]
+    columns += [
+        _words("Raised in", rows["cell_type"], "type"),
+        _numbers("Excess", rows["excess"], signed),
+        _interval("95% interval", rows[["lower", "upper"]]),
+        _numbers("Controls reach", cohort.excess.ranges["upper"][rows["cell_type"]], percent),
+    ]
+    return Table(columns + [_words("Cannot be told from", rows["rivals"])] * bool(rows["rivals"].any()))
+
+
+def _compared(cohort: Cohort) -> Table:
+    if cohort.excess is None or not cohort.excess.made:
+        return Table([])
+    people = cohort.excess.people
+    people = people[people.index.isin(cohort.qc.index) | (people["reasons"] != "")]
+    people = people.iloc[np.lexsort((people["tone"] != RAISED, ~people.index.isin(cohort.excess.patients)))]
+    columns = [_words("Sample", people.index, "sample"), _words("Role", people["role"])]
+    columns += [_words("Result", people["finding"].where(people.index.isin(cohort.qc.index)), "prose")]
+    return Table(columns + [_words("Remarks", people["reasons"], "prose")] * bool(people["reasons"].any()))
+
+
+def _draws(cohort: Cohort) -> Table:
+    if (courses := cohort.courses) is None:
+        return Table([])
+    rows = courses.rows
+    columns = [
+        _words("Subject", rows["subject"]),
+        _words("Cell type", rows["cell_type"], "type"),
+        _words("Day", rows["day"]),
+        _words("Sample", rows["sample"], "sample"),
+        _numbers(courses.measure, rows["value"], percent),
+        _interval("95% interval", rows[["lower", "upper"]]),
+        _numbers("Genomes per mL", rows["value"] * rows["genomes"]),
+        _words("Call", rows["words"], "phrase"),
+        _words("Against the first draw", rows["first"], "phrase"),
+        _words("Against the previous draw", rows["previous"], "phrase"),
+    ]
+    return Table([column for column in columns if any(column.cells)])
 
 
 def _shares(cohort: Cohort) -> Table:

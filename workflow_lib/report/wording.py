@@ -27,9 +27,15 @@ def count(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'' if n == 1 else 's'}"
 
 
-def series(words: Iterable[str]) -> str:
+def series(words: Iterable[str], link: str = "and") -> str:
     *others, last = [*words] or [""]
-    return f"{', '.join(others)} and {last}" if others else last
+    return f"{', '.join(others)} {link} {last}" if others else last
+
+
+def several(words: Iterable[str], link: str = "and", most: int = 5) -> str:
+    """A series that counts those beyond `most`."""
+    words = list(words)
+    return series(words if len(words) <= most else [*words[: most - 1], f"{len(words) - most + 1:,} others"], link)
 
 
 def short(name: str, length: int = NAME_LENGTH) -> str:

@@ -16,6 +16,10 @@ function unpack(packed) {
   return Object.assign(at, { size: values.length });
 }
 
+function unpackAll(packed) {
+  return Object.fromEntries(Object.entries(packed).map(([name, values]) => [name, unpack(values)]));
+}
+
 // Strings become text nodes, so a name is never read as markup.
 function element(tag, properties = {}, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -27,8 +31,16 @@ function percent(value) {
   return Number.isNaN(value) ? "" : (100 * value).toFixed(value && Math.abs(value) < 0.00995 ? 2 : 1) + "%";
 }
 
+function span(from, to) {
+  return Number.isNaN(from) || Number.isNaN(to) ? "" : `${percent(from)} to ${percent(to)}`;
+}
+
 function number(value) {
   const digits = Math.abs(value) >= 100 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 };
   return Number.isNaN(value) ? "" : value.toLocaleString("en", digits);
 }
+
+// A value of an array of samples x types.
+const cell = (values, sample, type) => values(sample * data.types.length + type);
+const genomes = data.genomes ? unpack(data.genomes) : () => NaN; // per mL, by sample
 

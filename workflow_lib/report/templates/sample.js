@@ -1,115 +1,131 @@
 const sampleChoice = byId("sample-choice");
 const typeChoice = byId("type-choice");
 const estimates = data.estimates.map(unpack);
-const [lower, upper, limit] = [data.lower, data.upper, data.limit].map(unpack);
-const [observed, fitted] = [data.markers.observed, data.markers.fitted].map(unpack);
-const [depth, genomes] = [data.markers.depth, data.genomes].map((packed) => (packed ? unpack(packed) : () => NaN));
 const VERDICTS = { ok: "Passed the checks", warn: "Read with care", fail: "Failed, so these numbers are unusable" };
+const optional = (packed) => (packed ? unpack(packed) : () => NaN);
+const shares = { lower: unpack(data.lower), upper: unpack(data.upper), limit: unpack(data.limit) };
+const markers = Object.fromEntries(
+  ["observed", "fitted", "depth", "mean", "low", "high"].map((name) => [name, optional(data.markers[name])]),
+);
+let shown = -1; // the sample in view; the menu only follows it
 
-// Each mark is [class, from, to, colour], on a scale from 0 to 1; one without `to` is a point.
-function track(title, ...marks) {
-  const box = element("div", { className: "track", title });
-  const place = (value) => 100 * Math.min(Math.max(value, 0), 1);
-  for (const [className, from, to, colour] of marks) {
-    if (Number.isNaN(from) || Number.isNaN(to)) continue;
-    const mark = box.appendChild(element("span", { className }));
-    mark.style.left = place(Math.min(from, to ?? from)) + "%";
-    if (to !== null) mark.style.width = Math.abs(place(to) - place(from)) + "%";
-    if (colour) mark.style.background = colour;
-  }
-  return box;
+const verdictOf = (sample) => [VERDICTS[data.verdicts[sample]], data.reasons[sample]].filter(Boolean).join(": ") + ".";
+
+function factsOf(sample) {
+  const facts = data.sheet.filter(([, values]) => values[sample]).map(([name, values]) => `${name}: ${values[sample]}`);
+  return facts.join(", ");
 }
 
-function typeLabel(type) {
-  const swatch = element("span", { className: "swatch" });
-  swatch.style.background = data.colours[type];
-  const name = data.types[type] + (type >= data.firstSum ? " (sum)" : "");
-  if (!data.markers.byType[type]?.rows.length) return element("span", {}, swatch, name);
-  const onclick = () => {
-    typeChoice.value = type;
-    showMarkers();
-    byId("marker-heading").scrollIntoView();
-  };
-  return element("button", { type: "button", title: "Show its markers", onclick }, swatch, name);
+function typesByShare(sample) {
+  const share = (type) => cell(estimates[0], sample, type);
+  return [...data.types.keys()].sort((a, b) => (a >= data.firstSum) - (b >= data.firstSum) || share(b) - share(a));
 }
 
-function showSample() {
-  const sample = sampleChoice.selectedIndex;
-  const verdict = data.verdicts[sample];
-  const at = (values, type) => values(sample * data.types.length + type);
-  const share = (type) => at(estimates[0], type);
-  const types = [...data.types.keys()].sort((a, b) => (a >= data.firstSum) - (b >= data.firstSum) || share(b) - share(a));
-  const top = Math.max(0.01, ...types.map((type) => at(upper, type) || share(type) || 0));
+function shareTable(sample, types, table) {
+  const of = (values) => (type) => cell(values, sample, type);
+  const [share, lower, upper, limit] = [estimates[0], shares.lower, shares.upper, shares.limit].map(of);
+  const top = Math.max(0.01, ...types.map((type) => upper(type) || share(type) || 0));
   const bar = (type) =>
     track(
       percent(share(type)),
       ["bar", 0, share(type) / top, data.colours[type]],
-      ["interval", at(lower, type) / top, at(upper, type) / top],
-      ["limit", at(limit, type) / top, null],
+      ["interval", lower(type) / top, upper(type) / top],
+      ["limit", limit(type) / top, null],
     );
   const columns = [
     ["Cell type", "text", typeLabel],
     ["Share", "number", (type) => percent(share(type))],
     ["", "drawing", bar],
-    ["95% from", "number", (type) => percent(at(lower, type))],
-    ["to", "number", (type) => percent(at(upper, type))],
-    ["Detection limit", "number", (type) => percent(at(limit, type))],
+    ["95% from", "number", (type) => percent(lower(type))],
+    ["to", "number", (type) => percent(upper(type))],
+    ["Detection limit", "number", (type) => percent(limit(type))],
     ["Genomes per mL", "number", (type) => number(share(type) * genomes(sample))],
-    ...data.methods.map((method, i) => [`By ${method}`, "number", (type) => percent(at(estimates[i], type))]).slice(1),
+    ...data.methods.map((method, i) => [`By ${method}`, "number", (type) => percent(of(estimates[i])(type))]).slice(1),
   ];
-  const rowClass = (type) => (verdict === "fail" ? "unusable" : at(lower, type) <= 0 ? "absent" : "");
-  byId("sample-types").replaceChildren(buildTable(types, columns, rowClass));
-  byId("interval-note").hidden = types.every((type) => Number.isNaN(at(lower, type)) && Number.isNaN(at(limit, type)));
-  byId("sample-verdict").className = `banner ${verdict}`;
-  byId("sample-verdict").textContent = [VERDICTS[verdict], data.reasons[sample]].filter(Boolean).join(": ") + ".";
-  const facts = data.sheet.filter(([, values]) => values[sample]).map(([name, values]) => `${name}: ${values[sample]}`);
-  byId("sample-facts").textContent = facts.join(", ");
-  byId("previous").disabled = sample === 0;
-  byId("next").disabled = sample === data.samples.length - 1;
-  showMarkers();
+  return table(types, columns, (type) => (data.verdicts[sample] === "fail" ? "unusable" : lower(type) <= 0 ? "absent" : ""));
 }
 
-function showMarkers() {
-  const type = Number(typeChoice.value);
+// The table of a type's first `most` markers, and with controls a sentence on all of them.
+function markerView(sample, type, table, most = Infinity) {
   const { rows, ...packed } = data.markers.byType[type];
-  const [own, others] = [packed.own, packed.others].map(unpack);
-  const at = (values, i) => values(sampleChoice.selectedIndex * data.markers.names.length + rows[i]);
+  const { own, others } = unpackAll(packed);
+  const inSample = (name) => (i) => markers[name](sample * data.markers.names.length + rows[i]);
+  const [observed, fitted, depth] = ["observed", "fitted", "depth"].map(inSample);
+  const [mean, low, high] = ["mean", "low", "high"].map((name) => (i) => markers[name](rows[i]));
+  const side = (i) => (observed(i) > high(i)) - (observed(i) < low(i));
+  const marks = (i) =>
+    compared
+      ? [["span", mean(i), own(i)], ["range", low(i), high(i)], ["mean", mean(i), null]]
+      : [["span", others(i), own(i)], ["fitted", fitted(i), null]];
   const line = (i) =>
-    track(
-      `Observed ${percent(at(observed, i)) || "nothing"}`,
-      ["span", others(i), own(i)],
-      ["own", own(i), null, data.colours[type]],
-      ["fitted", at(fitted, i), null],
-      ["observed", at(observed, i), null],
-    );
+    track(`Observed ${percent(observed(i)) || "nothing"}`, ...marks(i), ["own", own(i), null, data.colours[type]], ["observed", observed(i), null]);
   const columns = [
     ["Marker", "text", (i) => data.markers.names[rows[i]]],
-    ["Reads", "number", (i) => number(at(depth, i))],
+    ["Reads", "number", (i) => number(depth(i))],
     ["This type", "number", (i) => percent(own(i))],
-    ["Other types", "number", (i) => percent(others(i))],
-    ["Observed", "number", (i) => percent(at(observed, i))],
-    ["Predicted", "number", (i) => percent(at(fitted, i))],
+    compared ? ["Controls' mean", "number", (i) => percent(mean(i))] : ["Other types", "number", (i) => percent(others(i))],
+    ["Observed", "number", (i) => percent(observed(i))],
+    compared ? ["Controls' range", "number", (i) => span(low(i), high(i))] : ["Predicted", "number", (i) => percent(fitted(i))],
     ["Methylation, 0 to 100%", "drawing", line],
   ];
-  byId("sample-markers").replaceChildren(buildTable([...rows.keys()], columns));
+  const seen = [...rows.keys()].filter((i) => !Number.isNaN(observed(i) + mean(i)));
+  const [towards, away] = [1, -1].map((way) => seen.filter((i) => way * side(i) * (own(i) - mean(i)) > 0).length);
+  const tally =
+    `Of ${seen.length} markers of ${typeName(type)}, ${towards} lie beyond the controls' range towards it (in bold), ` +
+    `and ${away} on the other side.`;
+  const rowClass = (i) => (side(i) * (own(i) - mean(i)) > 0 ? "strong" : "");
+  return { tally: seen.length ? tally : "", table: table([...rows.keys()].slice(0, most), columns, rowClass) };
 }
 
-function chooseSample(sample) {
-  sampleChoice.selectedIndex = sample;
-  showSample();
+// The type of the sample's leading call, if it has markers to show.
+function calledType(sample) {
+  const called = compared ? typesByCall(sample).filter((type) => CALLED.includes(stateOf(sample, type))) : [];
+  return called.find((type) => data.markers.byType[type].rows.length);
 }
 
-function openSample(name) {
-  chooseSample(data.samples.indexOf(name));
-  byId("samples").scrollIntoView();
+function showSample(sample) {
+  shown = sampleChoice.selectedIndex = sample;
+  byId("sample-view").hidden = byId("print-one").disabled = sample < 0;
+  byId("no-sample").hidden = sample >= 0;
+  byId("previous").disabled = sample <= 0;
+  byId("next").disabled = sample === data.samples.length - 1;
+  if (sample < 0) return;
+  byId("sample-name").textContent = data.samples[sample];
+  byId("sample-facts").textContent = factsOf(sample);
+  byId("sample-verdict").className = `banner ${data.verdicts[sample]}`;
+  byId("sample-verdict").textContent = verdictOf(sample);
+  if (comparison) byId("sample-result").replaceChildren(resultBanner(sample));
+  if (compared) {
+    const types = typesByCall(sample);
+    byId("sample-calls").replaceChildren(buildTable(types, callColumns(sample, types)));
+    byId("sample-calls").hidden = byId("calls-note").hidden = data.verdicts[sample] === "fail";
+  }
+  byId("sample-course")?.replaceChildren(...courseView(sample, buildTable));
+  byId("sample-types").replaceChildren(shareTable(sample, typesByShare(sample), buildTable));
+  const bare = (type) => [shares.lower, shares.limit].every((values) => Number.isNaN(cell(values, sample, type)));
+  byId("interval-note").hidden = [...data.types.keys()].every(bare);
+  showMarkers(calledType(sample) ?? markersShown);
 }
 
-data.samples.forEach((name, i) => sampleChoice.add(new Option(data.verdicts[i] === "fail" ? `${name} (failed)` : name, i)));
-data.markers.byType.forEach(({ rows }, type) => rows.length && typeChoice.add(new Option(data.types[type], type)));
-sampleChoice.addEventListener("change", showSample);
-typeChoice.addEventListener("change", showMarkers);
-byId("previous").addEventListener("click", () => chooseSample(sampleChoice.selectedIndex - 1));
-byId("next").addEventListener("click", () => chooseSample(sampleChoice.selectedIndex + 1));
-document.addEventListener("click", ({ target }) => target.matches("button.sample") && openSample(target.textContent));
-chooseSample(Math.max(data.verdicts.findIndex((verdict) => verdict !== "fail"), 0));
+function showMarkers(type) {
+  markersShown = typeChoice.value = type;
+  const { tally, table } = markerView(shown, type, buildTable);
+  byId("marker-tally").textContent = tally;
+  byId("sample-markers").replaceChildren(table);
+}
 
+function menuLabel(name, sample) {
+  const raised = compared && comparison.tone(sample) === "raised";
+  return name + (data.verdicts[sample] === "fail" ? " (failed)" : raised ? " (raised)" : "");
+}
+
+data.samples.forEach((name, sample) => sampleChoice.add(new Option(menuLabel(name, sample), sample)));
+data.markers.byType.forEach(({ rows }, type) => rows.length && typeChoice.add(new Option(typeName(type), type)));
+let markersShown = Number(typeChoice.options[0].value);
+typeChoice.addEventListener("change", () => showMarkers(Number(typeChoice.value)));
+byId("sample-view").addEventListener("click", ({ target }) => {
+  const label = target.closest("button.type");
+  if (!label) return;
+  showMarkers(Number(label.value));
+  byId("marker-heading").scrollIntoView();
+});

@@ -48,22 +48,26 @@ function enliven(box) {
 }
 
 // Each column is [heading, kind, a function from an item to the cell's content]. One with no content is dropped.
-function buildTable(items, columns, rowClass = () => "") {
+function plainTable(items, columns, rowClass = () => "") {
   const filled = columns.filter(([, , content]) => items.some((item) => content(item) !== ""));
   const headings = filled.map(([heading, kind]) =>
-    element("th", { className: kind, scope: "col" }, heading && element("button", { type: "button" }, heading)),
+    element("th", { className: kind, scope: "col" }, heading.nodeType ? heading : heading && element("button", { type: "button" }, heading)),
   );
   const rows = items.map((item) => {
     const cells = filled.map(([, kind, content]) => element("td", { className: kind }, content(item)));
     return element("tr", { className: rowClass(item) }, ...cells);
   });
-  const table = element("table", {}, element("thead", {}, element("tr", {}, ...headings)), element("tbody", {}, ...rows));
+  return element("table", {}, element("thead", {}, element("tr", {}, ...headings)), element("tbody", {}, ...rows));
+}
+
+function buildTable(items, columns, rowClass) {
+  const table = plainTable(items, columns, rowClass);
   return enliven(element("div", { className: "table" }, element("div", { className: "scroll", tabIndex: 0 }, table)));
 }
 
 document.querySelectorAll(".table").forEach(enliven);
 document.addEventListener("mouseover", ({ target }) => {
-  const cell = target.closest("td.text");
-  if (cell && cell.scrollWidth > cell.clientWidth) cell.title = cell.textContent;
+  const cut = target.closest("td.text");
+  if (cut && cut.scrollWidth > cut.clientWidth) cut.title = cut.textContent;
 });
 

@@ -1,0 +1,120 @@
+"""The report's opening when there are controls: who is raised, in which type and by how much."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from workflow_lib.analysis.controls import COMPARED, FAILED, TOO_FEW_CONTROLS, TOO_FEW_READS, UNLIKE
+from workflow_lib.report.excess import FAILED_CONTROL, LOWERED, NORMAL, RAISED, SUSPECT, Excess
+from workflow_lib.report.wording import count, percent, several
+from workflow_lib.stats.study import Study
+
+SPELLED_OUT = 6  # raised calls; more go in a table
+FALSE_ALARMS = 0.05
+
+
+@dataclass(frozen=True)
+class Rise:
+    sample: str
+    cell_type: str
+    text: str
+    evidence: str
+
+
+@dataclass(frozen=True)
+class Note:
+    heading: str
+    text: str
+    samples: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Opening:
+    headline: str
+    tone: str
+    remark: str
+    rises: list[Rise] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
+
+
+def opening(excess: Excess, study: Study) -> Opening:
+    people, patients = excess.people, excess.people.loc[excess.patients]
+    if not excess.made:
+        reason = next(iter(people["reasons"][people["status"] == TOO_FEW_CONTROLS]), "none of them passed the checks")
+        headline = "Nobody can be called raised or normal: there are too few controls."
+        return Opening(headline, "doubtful", f"{reason[0].upper()}{reason[1:]}.")
+    noun = "patient sample" if study.subjects.reindex(patients.index).dropna().duplicated().any() else "patient"
+    states = excess.wide("state").loc[patients.index]
+    judged = int(((patients["status"] == COMPARED) & (states != TOO_FEW_READS).any(axis=1)).sum())
+    raised, controls = excess.raised, count(len(excess.controls), "control")
+    n = raised["sample"].nunique()
+    if not judged:
+        why = "can be called raised or normal" if len(patients) else "is among the samples"
+        return Opening(f"No patient {why}.", "doubtful", "", [], list(_notes(excess, states)))
+    if len(patients) == 1:
+        found = f"is raised in {several(raised['cell_type'])}" if n else "has no raised cell type"
+        headline = f"{patients.index[0]} {found}, compared with {controls}."
+    else:
+        headline = (
+            f"{n or 'None'} of {count(judged, noun)} {'are' if n > 1 else 'is'} raised, compared with {controls}."
+        )
+        if judged < len(patients):
+            headline += f" {len(patients) - judged:,} more cannot be called."
+    rises = list(_rises(excess)) if len(raised) <= SPELLED_OUT else []
+    return Opening(headline, RAISED if n else NORMAL, _remark(excess, judged), rises, list(_notes(excess, states)))
+
+
+def _remark(excess: Excess, judged: int) -> str:
+    raised = excess.raised
+    if raised.empty:
+        limits = excess.wide("detection_limit").loc[excess.patients].median().dropna()
+        return (
+            "This does not rule out a smaller excess than the detection limit, which is typically from "
+            f"{percent(limits.min())} to {percent(limits.max())} of the DNA, depending on the type."
+        )
+    remark = "A healthy person has a 5% chance of being called raised in some type"
+    if judged * FALSE_ALARMS >= 1:
+        remark += f", so about {judged * FALSE_ALARMS:.0f} of {judged:,} would be by chance alone"
+    if len(raised) <= SPELLED_OUT:
+        return f"{remark}."
+    by_type = (f"{name} in {n:,}" for name, n in raised["cell_type"].value_counts().items())
+    return f"Raised are {several(by_type, most=8)}. {remark}."
+
+
+def _rises(excess: Excess) -> Iterator[Rise]:
+    for row in excess.raised.itertuples():
+        evidence = (
+            f"95% interval {percent(row.lower)} to {percent(row.upper)}; the controls' range ends at "
+            f"{percent(excess.ranges['upper'][row.cell_type])}."
+        )
+        rival = f" It cannot be told from {row.rivals}, which may be the source instead." if row.rivals else ""
+        text = f"is raised: {percent(row.excess)} of the DNA, beyond what controls have.{rival}"
+        yield Rise(row.sample, row.cell_type, text, evidence)
+
+
+def _notes(excess: Excess, states: pd.DataFrame) -> Iterator[Note]:
+    people = excess.people
+    patient = people.index.isin(states.index)
+
+    def having(state: str) -> pd.Index:
+        return states.index[(states == state).any(axis=1)]
+
+    doubled = excess.raised.query("rivals != ''")["sample"].unique() if len(excess.raised) > SPELLED_OUT else []
+    notes = {
+        "Unlike the controls": (
+            people.index[patient & (people["status"] == UNLIKE)],
+            "No cell type explains the difference, so no call is made. Suspect another kit, batch or tube, or a tissue "
+            "that the atlas lacks.",
+        ),
+        "Failed": (people.index[patient & (people["status"] == FAILED)], "No call is made. The reasons are below."),
+        "Too few reads to tell": (having(TOO_FEW_READS), "In some types or in all, even a large rise could be missed."),
+        "Relatives cannot be told apart": (doubled, "The rise may come from either of the types that the table names."),
+        "Lowered": (having(LOWERED), "A cell type is lower than in the controls."),
+        "Suspect controls": (
+            people.index[people["role"] == SUSPECT],
+            "Unlike the other controls, and so set aside. Check the label, and that the person is healthy.",
+        ),
+        "Failed controls": (people.index[people["role"] == FAILED_CONTROL], "Not used."),
+    }
+    yield from (Note(heading, text, list(names)) for heading, (names, text) in notes.items() if len(names))

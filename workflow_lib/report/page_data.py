@@ -1,0 +1,117 @@
+"""What the page's script needs to show and print one sample at a time."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workflow_lib import __version__
+from workflow_lib.report.cohort import Cohort
+from workflow_lib.report.courses import EVEN_UP_TO
+from workflow_lib.report.excess import control_levels
+from workflow_lib.report.markers import fitted_levels, marker_names, model_levels
+from workflow_lib.report.packing import pack
+from workflow_lib.stats.findings import GENOMES_PER_NG
+
+Markers = Mapping[str, NDArray[np.intp]]
+
+
+def page_data(cohort: Cohort, markers: Markers, cell_groups: Mapping[str, Sequence[str]]) -> dict[str, Any]:
+    return _sample_data(cohort) | {
+        "markers": _marker_data(cohort, markers, cell_groups),
+        "comparison": _comparison_data(cohort),
+        "courses": _course_data(cohort),
+        "firstSample": cohort.shares.index.get_loc(_first_sample(cohort)),
+        "version": __version__,
+    }
+
+
+def _first_sample(cohort: Cohort) -> str:
+    """The most raised patient, or any patient, or any sample that did not fail."""
+    excess, usable = cohort.excess, cohort.qc.index[cohort.qc["verdict"] != "fail"]
+    patients = [*excess.raised["sample"], *usable.intersection(excess.patients)] if excess else []
+    return [*patients, *usable, *cohort.qc.index][0]
+
+
+def _sample_data(cohort: Cohort) -> dict[str, Any]:
+    """Arrays are samples x types, flattened."""
+    types, samples = cohort.types, cohort.shares.index
+    tables = {name: cohort.headline_column(name) for name in ("lower", "upper")} | {"limit": cohort.detection_limits}
+    study = cohort.findings.study
+    described = study.table.reindex(samples).astype(object).fillna("")
+    described = described.map(lambda value: f"{value:g}" if isinstance(value, float) else value)
+    concentration = study.columns.concentration
+    return {
+        "samples": list(samples),
+        "verdicts": list(cohort.qc["verdict"]),
+        "reasons": list(cohort.qc["reasons"].fillna("")),
+        "sheet": [(column, list(values)) for column, values in described.items()],
+        "genomes": pack(study.table[concentration].reindex(samples) * GENOMES_PER_NG) if concentration else None,
+        "types": types,
+        "firstSum": cohort.shares.shape[1],
+        "colours": [cohort.colours[name] for name in types],
+        "methods": cohort.methods,
+        "estimates": [pack(cohort.estimates[method].reindex(columns=types)) for method in cohort.methods],
+    } | {name: pack(table.reindex(columns=types)) for name, table in tables.items()}
+
+
+def _marker_data(cohort: Cohort, markers: Markers, cell_groups: Mapping[str, Sequence[str]]) -> dict[str, Any]:
+    """Arrays are samples x markers, flattened; `own` and `others` run parallel to `rows`."""
+    rows = np.unique(np.concatenate(list(markers.values())))
+    samples = cohort.results.samples.take_markers(rows).take_names(list(cohort.shares.index))
+    levels, by_type = model_levels(cohort, rows), []
+    for name in cohort.types:
+        # A sum shows the best markers of each of its members.
+        members = [member for member in cell_groups.get(name, [name]) if member in markers]
+        owners = {
+            int(place): member
+            for member in members
+            for place in np.searchsorted(rows, markers[member][: -(-len(markers[member]) // len(members))])
+        }
+        own = [levels.at[member, place] for place, member in owners.items()]
+        others = levels[list(owners)].drop(members).median()
+        by_type.append({"rows": list(owners), "own": pack(own), "others": pack(others)})
+    data = {
+        "names": list(marker_names(samples.markers)),
+        "byType": by_type,
+        "observed": pack(samples.levels),
+        "fitted": pack(fitted_levels(cohort, rows)),
+        "depth": None if samples.depth is None else pack(samples.depth.round()),
+    }
+    if cohort.excess and cohort.excess.made:
+        healthy = control_levels(cohort.results, cohort.excess.controls).iloc[rows]
+        low, high = healthy.T.quantile([0.025, 0.975]).to_numpy()
+        data |= {"mean": pack(healthy.mean(axis=1)), "low": pack(low), "high": pack(high)}
+    return data
+
+
+def _comparison_data(cohort: Cohort) -> dict[str, Any] | None:
+    """Arrays are samples x types, flattened, or by sample, or by type."""
+    if (excess := cohort.excess) is None:
+        return None
+    people, ranges = excess.people.loc[cohort.shares.index], excess.ranges.reindex(cohort.types)
+    by_sample = {name: pack(people[name].to_numpy(object)) for name in ("role", "finding", "tone", "reasons")}
+    numbers = {name: excess.wide(name) for name in ("excess", "lower", "upper", "detection_limit")}
+    words = {name: excess.wide(name).reindex(columns=cohort.types).fillna("") for name in ("state", "words")}
+    packed = {name: pack(table.reindex(columns=cohort.types)) for name, table in (numbers | words).items()}
+    packed |= {"low": pack(ranges["lower"]), "high": pack(ranges["upper"])}
+    return {"made": excess.made, "controls": len(excess.controls), "packed": by_sample | packed}
+
+
+def _course_data(cohort: Cohort) -> dict[str, Any] | None:
+    """Arrays have a value for each draw and followed type."""
+    if (courses := cohort.courses) is None:
+        return None
+    rows = courses.rows
+    columns = ("place", "day", "x", "value", "lower", "upper", "usable", "state", "words", "step", "first", "previous")
+    packed = {name: pack(rows[name].to_numpy()) for name in columns}
+    packed["sample"] = pack(cohort.shares.index.get_indexer(rows["sample"]))
+    packed["type"] = pack(rows["cell_type"].map({name: place for place, name in enumerate(cohort.types)}))
+    return {
+        "subjects": list(courses.summaries.items()),
+        "measure": courses.measure,
+        "axis": courses.axis,
+        "evenUpTo": EVEN_UP_TO,
+        "packed": packed,
+    }
