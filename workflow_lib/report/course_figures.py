@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
@@ -13,7 +14,7 @@ from matplotlib.ticker import MaxNLocator
 
 from workflow_lib.report.canvas import INK, WIDTH, Hover, Plot
 from workflow_lib.report.cohort import Cohort
-from workflow_lib.report.courses import EVEN_UP_TO, Courses
+from workflow_lib.report.courses import Courses
 from workflow_lib.report.excess import COLOURS, LOWERED, RAISED
 from workflow_lib.report.wording import number, percent, short
 from workflow_lib.stats.monitoring import IN_GENOMES
@@ -69,14 +70,18 @@ def _panel(axes: Axes, own: pd.DataFrame, limits: list[float], in_genomes: bool,
     x, usable = own["x"].to_numpy(float), own["usable"].to_numpy(bool)
     values = own[list(IN_GENOMES if in_genomes else ("value", "lower", "upper"))].to_numpy(float).T
     whole = own["genomes"].to_numpy(float) if in_genomes else np.ones(len(own))
-    even = EVEN_UP_TO * (np.median(whole) or 1)
+    even = own["even"].iloc[0] * (np.median(whole) or 1)
     (y, low, high), band = np.arcsinh(values / even), np.arcsinh(np.outer(limits, whole) / even)
     margin = 0.07 * (np.ptp(x) or 7)
     ends = x[0] - margin, x[-1] + margin
     axes.fill_between([ends[0], *x, ends[1]], *np.pad(band, ((0, 0), (1, 1)), "edge"), color=BAND, lw=0)
     axes.axhline(0, color="#999999", lw=0.6)
-    axes.plot(x[usable], y[usable], color="#777777", lw=1.2)
-    axes.vlines(x[usable], low[usable], high[usable], color=INK, lw=1.2)
+    # Only a change that was called gets a firm line, so that noise does not look like a trend.
+    points, firm = np.column_stack([x, y])[usable], own["step"][usable].isin(ARROWS).to_numpy()[1:]
+    steps = np.stack([points[:-1], points[1:]], axis=1)
+    axes.add_collection(LineCollection(list(steps[firm]), color=INK, lw=1.7))
+    axes.add_collection(LineCollection(list(steps[~firm]), color=UNUSABLE, lw=1, linestyle=":"))
+    axes.vlines(x[usable], low[usable], high[usable], color="#666666", lw=1)
     fills = [FILLS.get(state, "white") for state in own["state"][usable]]
     axes.scatter(x[usable], y[usable], 42 if len(x) <= 30 else 12, fills, edgecolor=INK, lw=0.9, zorder=3)
     drawn = np.vstack([y, low, high])[:, usable].ravel()
@@ -86,11 +91,17 @@ def _panel(axes: Axes, own: pd.DataFrame, limits: list[float], in_genomes: bool,
     y = np.where(usable, y, bottom + 0.3)
     axes.plot(x[~usable], y[~usable], "x", color=UNUSABLE, markeredgewidth=1.5)
     for at, height, value, step, judged in zip(x, np.fmax(y, high), values[0], own["step"], usable, strict=True):
-        text = ARROWS.get(step, "") + (number if in_genomes else percent)(value) * (len(x) <= labels)
+        text = (
+            ARROWS.get(step, "")
+            + " " * (step in ARROWS)
+            + (number if in_genomes else percent)(value) * (len(x) <= labels)
+        )
         if text and judged:
             look: dict[str, Any] = {"ha": "center", "size": 8, "weight": "bold" if step in ARROWS else "normal"}
             axes.annotate(text, (at, height), (0, 5), textcoords="offset points", in_layout=False, **look)
-    ticks = _ticks(even, bottom, top, (top - bottom) / (14 + labels))
+    ticks = _ticks(
+        even, bottom, top if in_genomes else min(top, np.arcsinh(1.01 / even)), (top - bottom) / (14 + labels)
+    )
     names = [f"{tick:,.10g}" if in_genomes else f"{100 * tick:.6g}%" for tick in ticks]
     axes.set_yticks(np.arcsinh(np.array(ticks) / even), names, size=8)
     axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
@@ -124,7 +135,8 @@ def _legend(figure: Figure, rows: pd.DataFrame, is_excess: bool) -> None:
     if is_excess:
         entries = {"controls' range (95%)": Patch(color=BAND), "not raised": mark("o", "white")}
         entries |= {state: mark("o", fill) for state, fill in FILLS.items() if (rows["state"] == state).any()}
-    entries |= {"risen": mark("^", INK), "fallen, since the previous draw": mark("v", INK)}
+    entries["▲▼ changed since the previous draw"] = Line2D([], [], color=INK, lw=1.7)
+    entries["unchanged"] = Line2D([], [], color=UNUSABLE, lw=1, linestyle=":")
     if not rows["usable"].all():
         entries["cannot be judged"] = mark("x", UNUSABLE, UNUSABLE)
     look: dict[str, Any] = {"ncols": len(entries), "columnspacing": 1, "handletextpad": 0.3, "fontsize": 8}

@@ -10,15 +10,16 @@ import pandas as pd
 from workflow_lib.analysis.controls import COMPARED, FAILED
 from workflow_lib.analysis.results import Results
 from workflow_lib.analysis.unknowns import is_unknown
-from workflow_lib.report.excess import LOWERED, RAISED, WORDS, Excess
-from workflow_lib.report.wording import count, number, percent, several
+from workflow_lib.report.excess import LOWERED, NORMAL, RAISED, WORDS, Excess
+from workflow_lib.report.wording import count, number, percent, several, when
 from workflow_lib.stats.study import GENOMES_PER_NG, Study
 
 MOST_TYPES = 3  # of one subject
 CHANGED = ("risen", "fallen")
 VERBS = {"risen": "has risen", "fallen": "has fallen", "unchanged": "is unchanged"}
-# Scales are even up to about this share and logarithmic beyond, so that 30%, 0.1% and 0 can all be read.
-EVEN_UP_TO = 0.002
+# Scales are even up to about this share and logarithmic beyond, so that 30%, 0.1% and 0 can all be read. Where the
+# controls' range is wide, they are even over this part of it instead, or healthy variation would fill the plot.
+EVEN_UP_TO, EVEN_PART = 0.002, 1 / 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +29,7 @@ class Courses:
     # time_course.tsv's rows for the followed types, by subject, then type (`rank` 0 leads), then day. Added are the
     # draw's `state` and `words`, whether it is `usable`, all its `genomes` per mL, its `x` on an axis of days, the
     # calls `overall` and `step` against the first and the previous draw, and those in words, `first` and `previous`.
+    # The type's scale is `even` up to about that share.
     rows: pd.DataFrame
     summaries: dict[str, str]  # by subject
     changed: int  # subjects
@@ -37,6 +39,11 @@ class Courses:
     @property
     def measure(self) -> str:
         return "Excess" if self.is_excess else "Share"
+
+    @property
+    def latest(self) -> dict[str, str]:
+        """Each subject's latest sample."""
+        return dict(self.rows[["subject", "sample"]].to_numpy())
 
     @property
     def axis(self) -> str:
@@ -52,7 +59,7 @@ def arrange_courses(results: Results, study: Study, excess: Excess | None) -> Co
     rows.loc[failed, [name for name in rows if name.startswith(("value", "lower", "upper", "genomes"))]] = np.nan
     is_excess = excess is not None and excess.made
     if excess is not None and is_excess:
-        rows = rows.merge(excess.rows[[*keys, "state", "words"]], how="left", on=keys)
+        rows = rows.merge(excess.rows[[*keys, "state", "words", "detection_limit"]], how="left", on=keys)
         rows["usable"] = rows["sample"].map(excess.people["status"]) == COMPARED
     else:
         rows = rows.assign(
@@ -63,6 +70,9 @@ def arrange_courses(results: Results, study: Study, excess: Excess | None) -> Co
     days = pd.to_numeric(rows["day"], errors="coerce")
     dated = not np.allclose(days - days.groupby(rows["subject"]).transform("min"), rows["elapsed"])
     rows["x"] = rows["elapsed"] if dated else days
+
+    reach = rows["cell_type"].map(excess.ranges["upper"]).fillna(0) if excess else 0
+    rows["even"] = np.maximum(EVEN_UP_TO, EVEN_PART * reach)
 
     types = _ranked_types(rows, changes)
     followed = types[(types["rank"] == 0) | (types["notable"] & (types["rank"] < MOST_TYPES))]
@@ -89,9 +99,9 @@ def arrange_courses(results: Results, study: Study, excess: Excess | None) -> Co
 
 
 def _ranked_types(rows: pd.DataFrame, changes: pd.DataFrame) -> pd.DataFrame:
-    """Each subject's types: those that were raised or changed come first, and then the largest."""
+    """Each subject's types: those that were raised or changed come first, and then the nearest to it."""
     keys = ["subject", "cell_type"]
-    size = rows["value"].abs().where(rows["usable"])
+    size = (rows["value"] / rows.get("detection_limit", 1)).where(rows["usable"])
     by_type = rows.assign(raised=rows["state"] == RAISED, lowered=rows["state"] == LOWERED, size=size).groupby(keys)
     types = by_type[["raised", "lowered", "size"]].max()
     moved = changes["change"].abs().where(changes["call"].isin(CHANGED))
@@ -114,11 +124,7 @@ def _change(row: Any, other_day: Any) -> str:
         words += f" by {percent(abs(row.change))[:-1]} points"
         if pd.notna(genomes := getattr(row, "genomes_per_ml", np.nan)):
             words += f" ({'+' * (genomes > 0)}{number(genomes)} genomes/mL)"
-    return words if pd.isna(other_day) else f"{words} since {_when(other_day)}"
-
-
-def _when(day: str) -> str:
-    return f"day {day}" if len(day) < 6 else day  # a date is longer
+    return words if pd.isna(other_day) else f"{words} since {when(other_day)}"
 
 
 def _summary(draws: list[Any], changed: bool, others: list[str]) -> Iterator[str]:
@@ -130,16 +136,22 @@ def _summary(draws: list[Any], changed: bool, others: list[str]) -> Iterator[str
     first, last = usable[0], usable[-1]
     if not changed:
         yield f"No change is called over {count(len(usable), 'draw')}."
-    if changed or any(draw.state in (RAISED, LOWERED) for draw in usable):
-        turns = [first, last]
+    called = any(draw.state in (RAISED, LOWERED) for draw in usable)
+    if changed or called:
+        # Beside a real excess, the differences between normal draws are noise.
+        levels = [0 if called and draw.state == NORMAL else draw.value for draw in usable]
+        turns = {0, len(usable) - 1}
         if {draw.step for draw in usable} >= set(CHANGED):
-            turns += [min(usable, key=lambda draw: draw.value), max(usable, key=lambda draw: draw.value)]
-        way = [f"{percent(draw.value)} ({_when(draw.day)})" for draw in usable if any(draw is turn for turn in turns)]
+            turns |= {int(turn) for turn in (np.argmin(levels), np.argmax(levels)) if levels[turn] != levels[-1]}
+        way = [
+            f"{NORMAL if called and draw.state == NORMAL else percent(draw.value)} ({when(draw.day)})"
+            for draw in (usable[turn] for turn in sorted(turns))
+        ]
         yield f"The {first.measure} of {first.cell_type} went from {' to '.join(way)}."
     if changed and last.step in VERBS and last.overall in VERBS:
         since = f"{VERBS[last.step]} since the previous draw, and {VERBS[last.overall]} since the first"
-        yield f"At {_when(last.day)} it {since}."
+        yield f"On {when(last.day)} it {since}."
     if not draws[-1].usable:
-        yield f"The draw of {_when(draws[-1].day)} cannot be judged, and is passed over."
+        yield f"The draw of {when(draws[-1].day)} cannot be judged, and is passed over."
     if others:
         yield f"Also called at some draw: {several(others)}."

@@ -1,6 +1,7 @@
 """The map of calls: samples by cell types."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,8 @@ from workflow_lib.report.wording import short
 NAMED_ROWS, ROW = 50, 0.2  # over all blocks; inches
 FILLS = COLOURS | {TOO_FEW_READS: "#BFC4CA", UNLIKE: "#7B8189", FAILED: "#2B2F33"}
 SIGNS = {RAISED: "▲", LOWERED: "▼", RELATIVE: "?"}
+HEADING: dict[str, Any] = {"weight": "bold", "ha": "right", "va": "bottom"}
+NUMBERED = 0.5  # inches of a cell that holds its excess
 MOST_SIGNS = 400  # text is slow to draw
 
 
@@ -37,29 +40,32 @@ def call_plots(cohort: Cohort) -> Iterator[Plot]:
     width = min(WIDTH, max(7, 3 + 0.6 * len(labels)))
     cell, longest = (width - 2.6) / len(labels), max(map(len, labels))
     flat = 0.07 * longest < cell
-    top = 0.2 if flat else 0.062 * longest
-    figure = Figure((width, sum(heights) + 0.32 * len(blocks) + top + 0.65), layout="constrained")
+    slant = 0 if flat else 45 if cell > 0.3 else 90
+    top = 0.1 + 0.062 * longest * np.sin(np.radians(slant))
+    figure = Figure((width, sum(heights) + 0.3 * len(blocks) + top + 0.5), layout="constrained")
     grid = figure.subplots(len(blocks), 1, height_ratios=heights, squeeze=False)[:, 0]
     hovers = []
     for axes, (title, rows), shown in zip(grid, blocks.items(), named, strict=True):
         hovers += _block(axes, excess, states.loc[rows], values.loc[rows], shown, cell)
-        axes.set_xlabel(f"{title} ({len(rows):,})", loc="left", weight="bold", labelpad=3)
-        axes.xaxis.set_label_position("top")
-    # The types stand under the first block, which is the one that is read, and again at the foot of a long map.
-    for axes in {grid[0], grid[-1]} if flat else {grid[-1]}:
-        axes.set_xticks(range(len(labels)), labels, rotation=0 if flat else 90, fontsize=min(9, 480 / len(labels)))
+        axes.annotate(f"{title} ({len(rows):,})", (0, 1), (-4, 3), "axes fraction", "offset points", **HEADING)
+    look: dict[str, Any] = {} if flat else {"rotation": slant, "rotation_mode": "anchor", "ha": "left", "va": "center"}
+    grid[0].tick_params("x", labeltop=True, labelbottom=False, pad=4 if flat else 6)
+    grid[0].set_xticks(range(len(labels)), labels, fontsize=min(9, 480 / len(labels)), **look)
     present = [state for state in FILLS if state in (RAISED, NORMAL) or (states == state).any(axis=None)]
     handles = [Patch(facecolor=FILLS[state], edgecolor="#999999", lw=0.5) for state in present]
-    words = [f"{SIGNS.get(state, '')} {WORDS[state]}".strip() for state in present]
+    signs = {RELATIVE: SIGNS[RELATIVE]} if cell > NUMBERED else SIGNS
+    words = [f"{signs.get(state, '')} {WORDS[state]}".strip() for state in present]
     figure.legend(handles, words, loc="outside upper center", ncols=4 if width > 9 else 3, columnspacing=1.2)
-    caption = "Each row is a sample. A number is the excess: the share of the DNA beyond what controls have."
+    caption = "Each row is a sample."
+    if cell > NUMBERED and any(named):
+        caption += " A number is the excess: the share of the DNA beyond what controls have."
     if len(excess.patients) < len(states):
         caption += " Each control is compared with the others, and about 1 in 20 is raised by chance."
     yield Plot("calls", "Calls against the controls", caption, figure, hovers)
 
 
 def _blocks(excess: Excess, states: pd.DataFrame, values: pd.DataFrame) -> dict[str, pd.Index]:
-    """Like samples stand together, by their largest rise, so that a pattern shows even where a row is a hairline."""
+    """Samples stand together by their largest rise, so that a pattern shows even where a row is a hairline."""
     rises = values.where(states == RAISED).fillna(0).to_numpy()
     raised = (states == RAISED).any(axis=1)
     doubt = (states != NORMAL).sum(axis=1)
@@ -85,17 +91,17 @@ def _block(
         suspect = excess.people["role"] == SUSPECT
         axes.set_yticks(range(n), [short(name) + " (suspect)" * bool(suspect[name]) for name in states.index])
         axes.hlines(np.arange(n - 1) + 0.5, -0.5, k - 0.5, color="white", lw=1)
-        for y, x in zip(row, column, strict=True) if cell > 0.1 and len(row) <= MOST_SIGNS else ():
-            text = signed(value[y, x]) if cell > 0.5 and state[y, x] != RELATIVE else SIGNS[state[y, x]]
+        for y, x in zip(row.tolist(), column.tolist(), strict=True) if cell > 0.1 and len(row) <= MOST_SIGNS else ():
+            text = signed(value[y, x]) if cell > NUMBERED and state[y, x] != RELATIVE else SIGNS[state[y, x]]
             colour = "white" if state[y, x] == RAISED else INK
             axes.text(x, y, text, ha="center", va="center_baseline", size=8, color=colour, in_layout=False)
     else:
         # A row may be thinner than a pixel, and no call may vanish.
         axes.set_yticks([])
         for call in (RELATIVE, LOWERED, RAISED):
-            y, x = np.nonzero(state == call)
-            ends = np.column_stack([x - 0.5, x + 0.5, np.full(len(x), np.nan)]).ravel()
-            axes.plot(ends, y.repeat(3), color=FILLS[call], lw=1, solid_capstyle="butt", clip_on=False, zorder=1)
+            lines, middles = np.nonzero(state == call)
+            ends = (middles[:, None] + [-0.5, 0.5, np.nan]).ravel()
+            axes.plot(ends, lines.repeat(3), color=FILLS[call], lw=1, solid_capstyle="butt", clip_on=False, zorder=1)
     axes.vlines(np.arange(k - 1) + 0.5, -0.5, n - 0.5, color="white", lw=min(1, 10 * cell))
     axes.set(xlim=(-0.5, k - 0.5), ylim=(n - 0.5, -0.5), xticks=[])
     axes.tick_params(length=0)
@@ -103,5 +109,5 @@ def _block(
     samples, types = states.index.to_numpy(object), states.columns.to_numpy(object)
     words = np.array([WORDS[call] for call in state[row, column]], object)
     cells = {"Sample": samples[row], "Cell type": types[column], "Call": words, "Excess%": value[row, column]}
-    lines = {"Sample": samples, "Result": excess.people["finding"][states.index].to_numpy(object)}
-    return [Hover(axes, column, row, cells, (1, 1)), Hover(axes, (k - 1) / 2, np.arange(n), lines, (k, 1))]
+    whole = {"Sample": samples, "Result": excess.people["finding"][states.index].to_numpy(object)}
+    return [Hover(axes, column, row, cells, (1, 1)), Hover(axes, (k - 1) / 2, np.arange(n), whole, (k, 1))]

@@ -7,7 +7,7 @@ import pandas as pd
 
 from workflow_lib.analysis.controls import COMPARED, FAILED, TOO_FEW_CONTROLS, TOO_FEW_READS, UNLIKE
 from workflow_lib.report.excess import FAILED_CONTROL, LOWERED, NORMAL, RAISED, SUSPECT, Excess
-from workflow_lib.report.wording import count, percent, several
+from workflow_lib.report.wording import count, percent, several, when
 from workflow_lib.stats.study import Study
 
 SPELLED_OUT = 6  # raised calls; more go in a table
@@ -17,6 +17,7 @@ FALSE_ALARMS = 0.05
 @dataclass(frozen=True)
 class Rise:
     sample: str
+    draw: str  # whose it is, and when
     cell_type: str
     text: str
     evidence: str
@@ -61,8 +62,14 @@ def opening(excess: Excess, study: Study) -> Opening:
         )
         if judged < len(patients):
             headline += f" {len(patients) - judged:,} more cannot be called."
-    rises = list(_rises(excess)) if len(raised) <= SPELLED_OUT else []
+    rises = list(_rises(excess, study)) if len(raised) <= SPELLED_OUT else []
     return Opening(headline, RAISED if n else NORMAL, _remark(excess, judged), rises, list(_notes(excess, states)))
+
+
+def draw_label(study: Study, sample: str) -> str:
+    if study.draws is None or sample not in study.draws.index:
+        return ""
+    return f"{study.draws['subject'][sample]}, {when(study.draws['day'][sample])}"
 
 
 def _remark(excess: Excess, judged: int) -> str:
@@ -82,15 +89,15 @@ def _remark(excess: Excess, judged: int) -> str:
     return f"Raised are {several(by_type, most=8)}. {remark}."
 
 
-def _rises(excess: Excess) -> Iterator[Rise]:
+def _rises(excess: Excess, study: Study) -> Iterator[Rise]:
     for row in excess.raised.itertuples():
         evidence = (
             f"95% interval {percent(row.lower)} to {percent(row.upper)}; the controls' range ends at "
             f"{percent(excess.ranges['upper'][row.cell_type])}."
         )
         rival = f" It cannot be told from {row.rivals}, which may be the source instead." if row.rivals else ""
-        text = f"is raised: {percent(row.excess)} of the DNA, beyond what controls have.{rival}"
-        yield Rise(row.sample, row.cell_type, text, evidence)
+        text = f"is raised by {percent(row.excess)} of the sample's DNA.{rival}"
+        yield Rise(row.sample, draw_label(study, row.sample), row.cell_type, text, evidence)
 
 
 def _notes(excess: Excess, states: pd.DataFrame) -> Iterator[Note]:
@@ -101,6 +108,7 @@ def _notes(excess: Excess, states: pd.DataFrame) -> Iterator[Note]:
         return states.index[(states == state).any(axis=1)]
 
     doubled = excess.raised.query("rivals != ''")["sample"].unique() if len(excess.raised) > SPELLED_OUT else []
+    unread = states.columns[(states == TOO_FEW_READS).any()]
     notes = {
         "Unlike the controls": (
             people.index[patient & (people["status"] == UNLIKE)],
@@ -108,7 +116,7 @@ def _notes(excess: Excess, states: pd.DataFrame) -> Iterator[Note]:
             "that the atlas lacks.",
         ),
         "Failed": (people.index[patient & (people["status"] == FAILED)], "No call is made. The reasons are below."),
-        "Too few reads to tell": (having(TOO_FEW_READS), "In some types or in all, even a large rise could be missed."),
+        "Too few reads to tell": (having(TOO_FEW_READS), f"Even a large rise could be missed, in {several(unread)}."),
         "Relatives cannot be told apart": (doubled, "The rise may come from either of the types that the table names."),
         "Lowered": (having(LOWERED), "A cell type is lower than in the controls."),
         "Suspect controls": (

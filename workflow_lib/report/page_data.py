@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from workflow_lib import __version__
 from workflow_lib.report.cohort import Cohort
-from workflow_lib.report.courses import EVEN_UP_TO
 from workflow_lib.report.excess import control_levels
 from workflow_lib.report.markers import fitted_levels, marker_names, model_levels
 from workflow_lib.report.packing import pack
@@ -41,6 +40,8 @@ def _sample_data(cohort: Cohort) -> dict[str, Any]:
     study = cohort.findings.study
     described = study.table.reindex(samples).astype(object).fillna("")
     described = described.map(lambda value: f"{value:g}" if isinstance(value, float) else value)
+    if study.draws is not None:
+        described["day"] = study.draws["day"].reindex(samples).fillna("")
     concentration = study.columns.concentration
     return {
         "samples": list(samples),
@@ -104,14 +105,13 @@ def _course_data(cohort: Cohort) -> dict[str, Any] | None:
     if (courses := cohort.courses) is None:
         return None
     rows = courses.rows
-    columns = ("place", "day", "x", "value", "lower", "upper", "usable", "state", "words", "step", "first", "previous")
-    packed = {name: pack(rows[name].to_numpy()) for name in columns}
+    numbers = ("place", "x", "even", "value", "lower", "upper", "usable")
+    packed = {name: pack(rows[name]) for name in (*numbers, "day", "state", "words", "step", "first", "previous")}
     packed["sample"] = pack(cohort.shares.index.get_indexer(rows["sample"]))
     packed["type"] = pack(rows["cell_type"].map({name: place for place, name in enumerate(cohort.types)}))
     return {
         "subjects": list(courses.summaries.items()),
         "measure": courses.measure,
         "axis": courses.axis,
-        "evenUpTo": EVEN_UP_TO,
         "packed": packed,
     }

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from workflow_lib.analysis.controls import COMPARED
 from workflow_lib.analysis.likeness import held_out_confusion
 from workflow_lib.analysis.unknowns import is_unknown
 from workflow_lib.analysis.validate import confusable_types
 from workflow_lib.atlas.own_markers import own_markers
 from workflow_lib.report.cohort import Cohort
-from workflow_lib.report.excess import RAISED, signed
+from workflow_lib.report.excess import RAISED, SUSPECT, signed
+from workflow_lib.report.excess_summary import draw_label
 from workflow_lib.report.summary import blend
 from workflow_lib.report.wording import number, p_value, percent
 from workflow_lib.stats.findings import SIGNIFICANT
@@ -115,12 +117,15 @@ def _raised(cohort: Cohort) -> Table:
         return Table([])
     rows = cohort.excess.raised
     columns = [_words("Patient", rows["sample"], "sample")]
-    columns += [] if cohort.groups is None else [_words("Group", cohort.groups[rows["sample"]])]
+    if (study := cohort.findings.study).draws is not None:
+        columns.append(_words("Draw", (draw_label(study, name) for name in rows["sample"])))
+    elif cohort.groups is not None:
+        columns.append(_words("Group", cohort.groups[rows["sample"]]))
     columns += [
         _words("Raised in", rows["cell_type"], "type"),
         _numbers("Excess", rows["excess"], signed),
         _interval("95% interval", rows[["lower", "upper"]]),
-        _numbers("Controls reach", cohort.excess.ranges["upper"][rows["cell_type"]], percent),
+        _numbers("Controls' range ends at", cohort.excess.ranges["upper"][rows["cell_type"]], percent),
     ]
     return Table(columns + [_words("Cannot be told from", rows["rivals"])] * bool(rows["rivals"].any()))
 
@@ -129,6 +134,9 @@ def _compared(cohort: Cohort) -> Table:
     if cohort.excess is None or not cohort.excess.made:
         return Table([])
     people = cohort.excess.people
+    # The result already tells of relatives and of too few reads.
+    told = (people["status"] == COMPARED) & (people["role"] != SUSPECT)
+    people = people.assign(reasons=people["reasons"].mask(told, ""))
     people = people[people.index.isin(cohort.qc.index) | (people["reasons"] != "")]
     people = people.iloc[np.lexsort((people["tone"] != RAISED, ~people.index.isin(cohort.excess.patients)))]
     columns = [_words("Sample", people.index, "sample"), _words("Role", people["role"])]

@@ -1,6 +1,7 @@
 """Numbers and names as people read them."""
 
 import math
+import re
 import textwrap
 from collections.abc import Iterable
 
@@ -36,6 +37,11 @@ def several(words: Iterable[str], link: str = "and", most: int = 5) -> str:
     """A series that counts those beyond `most`."""
     words = list(words)
     return series(words if len(words) <= most else [*words[: most - 1], f"{len(words) - most + 1:,} others"], link)
+
+
+def when(day: str) -> str:
+    """A number of days or a date, as typed."""
+    return f"day {day}" if re.fullmatch(r"[-+]?\d{0,5}([.,]\d+)?", day) else day
 
 
 def short(name: str, length: int = NAME_LENGTH) -> str:

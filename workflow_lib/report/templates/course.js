@@ -1,6 +1,6 @@
 // A subject's time course. A row is one draw of one followed type.
 const course = data.courses && unpackAll(data.courses.packed);
-const ARROWS = { risen: "▲", fallen: "▼" };
+const ARROWS = { risen: "▲ ", fallen: "▼ " };
 const subjectOf = new Map(); // by sample
 const courseRows = data.courses?.subjects.map(() => []);
 for (let row = 0; row < (course?.sample.size ?? 0); row++) {
@@ -17,15 +17,15 @@ function shape(tag, attributes, ...children) {
 
 // `rows` are of one type. The open sample's draw is shaded.
 function courseChart(rows, sample, inGenomes) {
-  const [WIDTH, HEIGHT, LEFT, TOP, BOTTOM] = [440, 240, 50, 40, 200];
+  const [WIDTH, HEIGHT, LEFT, TOP, BOTTOM] = [440, 280, 50, 40, 240];
   const type = course.type(rows[0]);
   const whole = (row) => (inGenomes ? genomes(course.sample(row)) : 1);
   const [value, lower, upper] = [course.value, course.lower, course.upper].map((values) => (row) => values(row) * whole(row));
   const [low, high] = ["low", "high"].map((end) => (row) => (compared ? comparison[end](type) : NaN) * whole(row));
   const usable = rows.filter((row) => course.usable(row) && Number.isFinite(value(row)));
-  const even = data.courses.evenUpTo * (rows.map(whole).sort((a, b) => a - b)[rows.length >> 1] || 1);
+  const even = course.even(rows[0]) * (rows.map(whole).sort((a, b) => a - b)[rows.length >> 1] || 1);
   const drawn = [...[value, lower, upper].flatMap((values) => usable.map(values)), ...rows.map(low), ...rows.map(high)];
-  const scale = stretched(drawn, even, 0.055);
+  const scale = stretched(drawn, even, 0.048);
   const [first, last] = [course.x(rows[0]), course.x(rows.at(-1))];
   const across = (day) => LEFT + 22 + (WIDTH - LEFT - 48) * (last > first ? (day - first) / (last - first) : 0.5);
   const [x, y] = [(row) => across(course.x(row)), (level) => BOTTOM - (BOTTOM - TOP) * scale(level)];
@@ -40,7 +40,10 @@ function courseChart(rows, sample, inGenomes) {
     add("line", { class: "grid", x1: LEFT, x2: WIDTH, y1: y(tick), y2: y(tick) });
     add("text", { class: "level", x: LEFT - 4, y: y(tick), "font-size": 10 }, (inGenomes ? number : tickPercent)(tick));
   }
-  add("polyline", { class: "path", points: usable.map((row) => [x(row), y(value(row))]).join(" ") });
+  usable.slice(1).forEach((row, i) => {
+    const ends = { x1: x(usable[i]), y1: y(value(usable[i])), x2: x(row), y2: y(value(row)) };
+    add("line", { class: course.step(row) in ARROWS ? "changed" : "unchanged", ...ends });
+  });
   let [dayAt, valueAt] = [-Infinity, -Infinity]; // the latest labels, which the next must not overlap
   for (const row of rows) {
     if (course.sample(row) === sample) add("rect", { class: "open", x: x(row) - 9, y: TOP - 18, width: 18, height: BOTTOM - TOP + 18 });
@@ -85,7 +88,7 @@ function courseView(sample, table, mostCharts = Infinity, mostRows = Infinity) {
   const notes = [
     "Bars are 95% intervals, on a scale that is stretched near zero.",
     compared && "The blue band is the controls' range, and a dark dot is raised.",
-    "▲ and ▼ mark a change of the share since the previous draw.",
+    "A firm line with ▲ or ▼ is a change of the share since the previous draw; a dotted one is none.",
     all.some((row) => !course.usable(row)) && "× cannot be judged.",
     "This sample is shaded.",
     shown.length < all.length && "Earlier draws are listed in the report.",

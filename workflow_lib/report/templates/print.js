@@ -1,5 +1,5 @@
 // One A4 page for each patient.
-const SHEET_ROWS = 44; // of all tables, if there is no chart
+const SHEET_ROWS = 48; // of all tables, if there is no chart
 const MOST_APPENDED = 100; // pages after the whole report
 let toPrint = null; // the samples that a button asked for
 
@@ -8,7 +8,7 @@ function sheet(sample) {
   const note = (text) => element("p", { className: "note" }, text);
   const timeCourse = courseView(sample, plainTable, 2, 12);
   const called = calledType(sample);
-  const mostTypes = SHEET_ROWS - (timeCourse.length ? 28 : 0) - (called === undefined ? 0 : timeCourse.length ? 4 : 14);
+  const mostTypes = SHEET_ROWS - (timeCourse.length ? 28 : 0) - (called === undefined ? 0 : 8);
   const name = data.samples[sample];
   const parts = [
     element("h1", {}, subjectOf.has(sample) ? `${data.courses.subjects[subjectOf.get(sample)][0]}: ${name}` : name),
@@ -27,7 +27,7 @@ function sheet(sample) {
   }
   parts.push(...timeCourse);
   if (called !== undefined) {
-    const { tally, table } = markerView(sample, called, plainTable, timeCourse.length ? 4 : 10);
+    const { tally, table } = markerView(sample, called, plainTable, Math.max(4, Math.min(20, mostTypes + 6 - data.types.length)));
     parts.push(element("h3", {}, `The leading markers of ${typeName(called)}`), note(`${tally} ${byId("marker-note").textContent}`), table);
   }
   const footer = element("p", { className: "research" }, `${byId("research").textContent} Made with cytosift ${data.version}.`);

@@ -1,7 +1,7 @@
 const sampleChoice = byId("sample-choice");
 const typeChoice = byId("type-choice");
 const estimates = data.estimates.map(unpack);
-const VERDICTS = { ok: "Passed the checks", warn: "Read with care", fail: "Failed, so these numbers are unusable" };
+const VERDICTS = { ok: "Passed the quality checks", warn: "Read with care", fail: "Failed, so these numbers are unusable" };
 const optional = (packed) => (packed ? unpack(packed) : () => NaN);
 const shares = { lower: unpack(data.lower), upper: unpack(data.upper), limit: unpack(data.limit) };
 const markers = Object.fromEntries(
@@ -70,9 +70,7 @@ function markerView(sample, type, table, most = Infinity) {
   ];
   const seen = [...rows.keys()].filter((i) => !Number.isNaN(observed(i) + mean(i)));
   const [towards, away] = [1, -1].map((way) => seen.filter((i) => way * side(i) * (own(i) - mean(i)) > 0).length);
-  const tally =
-    `Of ${seen.length} markers of ${typeName(type)}, ${towards} lie beyond the controls' range towards it (in bold), ` +
-    `and ${away} on the other side.`;
+  const tally = `Beyond the controls' range: ${towards} of ${seen.length} markers towards ${typeName(type)} (in bold), and ${away} away from it.`;
   const rowClass = (i) => (side(i) * (own(i) - mean(i)) > 0 ? "strong" : "");
   return { tally: seen.length ? tally : "", table: table([...rows.keys()].slice(0, most), columns, rowClass) };
 }
