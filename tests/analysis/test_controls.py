@@ -150,3 +150,17 @@ def test_placenta_is_raised_in_the_pregnant_women_alone(data):
     last = marker_frame(women.take_names(women.names[-1:]))
     alone = deconvolve(last, marker_frame(reference), controls=controls, methods="nnls").excess
     assert np.array_equal(alone, found[-len(alone) :])
+
+
+@pytest.mark.parametrize("depth", [100, None])
+def test_validate_plans_the_limit_that_samples_then_get(plasma, depth, capsys):
+    controls = plasma.cohort("c", 20, depth)
+    controls.to_csv("controls.tsv", sep="\t", index=False)
+    plasma.reference.to_csv("atlas.tsv", sep="\t", index=False)
+    assert main(["validate", "--reference", "atlas.tsv", "--controls", "controls.tsv", "--out", "plan"]) == 0
+    assert "is called 19 times in 20" in capsys.readouterr().out
+    plan = pd.read_csv("plan/planning.tsv", sep="\t").query("cell_type == 'liver'")
+    assert plan["detection_limit"].is_monotonic_decreasing
+    planned = plan["detection_limit"][plan["depth"] == 10 if depth else plan["depth"].isna()].item()
+    found = compare(plasma, plasma.cohort("p", 9, depth and 10), controls).excess.query("cell_type == 'liver'")
+    assert planned == pytest.approx(found["detection_limit"].median(), rel=0.1)

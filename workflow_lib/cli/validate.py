@@ -10,6 +10,8 @@ from workflow_lib.cli.options import add_cell_groups, cell_groups, refuse_overwr
 from workflow_lib.errors import InputError, raise_problems
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from workflow_lib.tables import Atlas
 
 log = logging.getLogger(__name__)
@@ -25,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--build", help="of a public atlas that comes on several")
     add("--out", metavar="DIR", type=Path, help=f"for the tables; {PROJECT_OUT} in a project")
     add("--background", metavar="A,B", default="", help="the types or groups that make up most of a sample")
+    add("--controls", metavar="TABLE", help="healthy samples, to say what excess over them each depth can show")
     add("--seed", default=0, metavar="N", type=whole_number)
     add_cell_groups(parser)
 
@@ -40,10 +43,12 @@ def run(args: argparse.Namespace) -> None:
         reference, build, project_groups = _of_project()
         groups, out = project_groups | groups, out or PROJECT_OUT
     paths = {name: out / f"{name}.tsv" for name in TABLES} if out else {}
-    refuse_overwriting([reference, args.cell_types], paths.values())
+    plan_path = out and out / "planning.tsv"
+    refuse_overwriting([reference, args.cell_types, args.controls], filter(None, [*paths.values(), plan_path]))
     atlas = _read(reference, build, args.cell_types)
     check_references(atlas)
     background = [name.strip() for name in args.background.split(",") if name.strip()]
+    plan = _plan(args.controls, atlas, groups) if args.controls else None
     found = validate_atlas(atlas, groups, background, args.seed)
 
     print(found.types.round(3).to_string(index=False, na_rep="", float_format="{:g}".format))
@@ -52,11 +57,32 @@ def run(args: argparse.Namespace) -> None:
     if single := found.types["cell_type"][found.types["recovered"].isna()].tolist():
         print(f"No replicate can be held out for {listing(single)}, so the error there is not known.")
     print("Depths allow for counting error alone. No depth removes the false signal, which comes from donors.")
+    if plan is not None:
+        print(
+            "\nThe excess over the controls that is called 19 times in 20, by the sample's median depth at the markers:"
+        )
+        limits = plan.set_index(["cell_type", "depth"])["detection_limit"].unstack(sort=False)
+        print(
+            limits.rename(columns="{:g}".format)
+            .rename(columns={"nan": "array"})
+            .to_string(float_format="{:.2%}".format)
+        )
+        if plan_path:
+            write_table(plan_path, plan)
+            log.info("Wrote %s", plan_path)
     for doubt in atlas_doubts(atlas):
         log.warning("Every sample will fail, since %s.", doubt)
     for name, path in paths.items():
         write_table(path, getattr(found, name).round(6))
         log.info("Wrote %s", path)
+
+
+def _plan(controls: str, atlas: "Atlas", groups: dict[str, list[str]]) -> "pd.DataFrame":
+    from workflow_lib.analysis.controls import learn_controls, match_controls
+    from workflow_lib.analysis.planning import plan_depths
+    from workflow_lib.atlas.marker_tables import read_marker_table
+
+    return plan_depths(learn_controls(*match_controls(read_marker_table(controls), None, atlas), groups))
 
 
 def _of_project() -> tuple[str, str, dict[str, list[str]]]:

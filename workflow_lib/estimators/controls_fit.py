@@ -43,9 +43,12 @@ class Equations:
 
 
 def fit_samples(
-    samples: Measured, baseline: Baseline, sums: Floats, changed: Flags, start: Floats
+    samples: Measured, baseline: Baseline, sums: Floats, changed: Flags, start: Floats, assumed: float | None = None
 ) -> tuple[Fit, Equations]:
-    """`sums` is (n_types + n_groups, n_types). The `changed` types (n_samples, n_types) are free, and about `start`."""
+    """`sums` is (n_types + n_groups, n_types). The `changed` types (n_samples, n_types) are free, and about `start`.
+
+    Each sample's scatter is its own, unless one is `assumed`.
+    """
     n_types, directions, known = sums.shape[1], baseline.directions, start * changed
     is_type, columns = np.arange(len(directions)) < n_types, _columns(sums, len(directions))
     # A tumour's own methylome may be higher or lower throughout than the atlas's.
@@ -81,6 +84,8 @@ def fit_samples(
     spare = np.maximum(1 - np.einsum("nij,nji->n", covariance, gram) / (seen.sum(axis=1) + 1e-300), 0.2)
     step = third / variance
     scatter = _scatter(difference - fitted, variance, step, seen, spare)[:, None]
+    if assumed is not None:
+        scatter[:] = assumed
     variance *= scatter
     for _ in range(ROBUST_STEPS):
         linear = (weights * (fitted + bounded(difference - fitted, variance, step, per_read))) @ directions.T - shared
@@ -173,7 +178,6 @@ def _scatter(residuals: Floats, variance: Floats, step: Floats, seen: Floats, sp
     expected = (seen * variance / width * slope(variance / width)).sum(axis=1) * spare + PRIOR_MARKERS
     scatter = np.ones(len(seen))
     for _ in range(3):
-        scatter = (
-            (seen * squares / (1 + squares / (TAIL_FREEDOM * scatter[:, None]))).sum(axis=1) + PRIOR_MARKERS
-        ) / expected
+        damped = squares / (1 + squares / (TAIL_FREEDOM * scatter[:, None]))
+        scatter = ((seen * damped).sum(axis=1) + PRIOR_MARKERS) / expected
     return scatter

@@ -88,7 +88,8 @@ class Calibration:
         half = 1 / np.maximum((posterior * logs**2).sum(axis=(2, 3)) - mean**2, 1e-6) + 0.5
         total = np.exp(mean + digamma(half) - np.log(half))
         people = np.minimum(np.exp((posterior * np.log(self.between)).sum(axis=(2, 3))), total)
-        freedom = 1 / (0.5 / half + np.isfinite(self.shares) * (people / total) ** 2 / PEOPLE_FREEDOM + self.tails)
+        tails = np.maximum(np.isfinite(self.shares) * (people / total) ** 2 / PEOPLE_FREEDOM, self.tails)
+        freedom = 1 / (0.5 / half + tails)
         of_counts = fit.growth * np.minimum(fit.counting, total) / total**1.5
         of_people = 2 * people**2 / np.maximum(self.shares, np.sqrt(people)) / total**1.5
         skew, grain = np.clip(of_counts + of_people, MIN_SKEW, MAX_SKEW), fit.growth / 2 * np.minimum(of_counts, 1)

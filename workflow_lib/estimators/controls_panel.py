@@ -1,7 +1,7 @@
 """From the controls and the atlas to all that a sample is compared with."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -22,11 +22,13 @@ MIN_CONTROLS = 6
 MAX_FOLDS = 20  # with more controls than this, several are left out at a time
 FALSE_SUSPECT = 0.05  # the chance that a set of healthy controls loses one
 MAX_SUSPECTS, SCREENINGS = 1 / 4, 3
+USUAL_SWING = 0.2  # of a share that the controls have
 FAR = 3.0  # standard deviations from the median, at which a control is examined
 FALSE_ALARMS = 0.05  # of healthy samples, over all types and groups
 BULK = 0.1  # a share of the controls' DNA
 BLOCK_VALUES = 1 << 16
 MIN_UNLIKE = 1.5  # times the controls' scatter
+OTHER_DEPTH = 0.25  # the error of log(scatter) for each unit of log(depth) away from the controls'
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,9 +113,9 @@ def learn_panel(
     return Panel(suspect, sums, baseline, [others for _, others in folds], calibration, held_out)
 
 
-def fit_unchanged(samples: Measured, baseline: Baseline, sums: Floats) -> Fit:
+def fit_unchanged(samples: Measured, baseline: Baseline, sums: Floats, scatter: float | None = None) -> Fit:
     nothing = np.zeros((len(samples), sums.shape[1]))
-    return fit_samples(samples, baseline, sums, nothing > 0, nothing)[0]
+    return fit_samples(samples, baseline, sums, nothing > 0, nothing, scatter)[0]
 
 
 Rows = TypeVar("Rows")
@@ -129,11 +131,14 @@ def take(result: Rows, rows: np.ndarray | int) -> Rows:
     return type(result)(*(values[rows] for values in vars(result).values()))
 
 
-def scatter_limit(scatter: Floats, chance: float) -> float:
-    """The scatter that a sample like these controls exceeds with this chance, or that is at least of some size."""
-    logs = np.log(scatter)
+def scatter_limit(controls: Fit, samples: Fit, chance: float) -> Floats:
+    """The scatter that each sample would exceed with this chance if it were healthy; or some size, if that is more."""
+    logs = np.log(controls.scatter)
     spread = logs.std(ddof=1) * np.sqrt(1 + 1 / len(logs))
-    return float(np.exp(logs.mean() + max(-stdtrit(len(logs) + 3, chance) * spread, np.log(MIN_UNLIKE))))
+    # Controls of one depth hardly show how much of their scatter more reads would remove.
+    depths = abs(np.median(np.log(samples.counting / np.median(controls.counting, axis=0)), axis=1))
+    margin = max(-stdtrit(len(logs) + 3, chance) * spread, np.log(MIN_UNLIKE))
+    return np.exp(logs.mean() + np.hypot(margin, OTHER_DEPTH * depths))
 
 
 def _shares(baseline: Baseline, sums: Floats) -> Floats:
@@ -152,16 +157,24 @@ def _suspects(controls: Measured, types: Types, redundancy: Floats, room: int) -
     noise = np.column_stack([fit.variance, np.full(len(values), 0.1**2)])
     between = np.maximum((1.4826 * np.median(distance, axis=0)) ** 2 - np.median(noise, axis=0), 0)
     worst = (distance / np.sqrt(noise + between)).max(axis=1)
-    if not len(far := np.argsort(-worst)[: min(room, (worst > FAR).sum())]):
-        return far
+    far = np.argsort(-worst)[: min(room, (worst > FAR).sum())]
+    # Those that are cleared join the rest, who would otherwise seem more alike than they are.
+    while len(far) and not (rejected := _rejected(controls, far, types, redundancy)).all():
+        far = far[rejected]
+    return far
 
-    rest = np.delete(np.arange(len(controls)), far)
+
+def _rejected(controls: Measured, far: np.ndarray, types: Types, redundancy: Floats) -> Flags:
+    rest, sums = np.delete(np.arange(len(controls)), far), np.eye(len(types.levels))
     baseline = learn_baseline(controls[rest], types, redundancy, factors=False)
     usual, fit = (fit_unchanged(controls[rows], baseline, sums) for rows in (rest, far))
     # The rest are part of their own baseline, and lie this much nearer to it than a stranger would.
     nearer = (len(rest) + 1) / (len(rest) - 1)
     calibration = calibrate(usual.excess * nearer**0.5, usual.variance, _shares(baseline, sums), heavy_tails=False)
     null, excess = calibration.null(fit), fit.excess - calibration.centre
+    # A few people may happen to agree in the make-up of their blood, which is no reason to suspect the next.
+    swing = USUAL_SWING * np.nan_to_num(calibration.shares, posinf=0)
+    null = replace(null, width=np.hypot(null.width, swing))
     chance = FALSE_SUSPECT / len(controls)
-    rejected = np.minimum(null.above(excess), 4 * null.below(excess)).min(axis=1) < chance / values.shape[1]
-    return far[rejected | (fit.scatter > nearer**2 * scatter_limit(usual.scatter, chance / 2))]
+    extreme = np.minimum(null.above(excess), 4 * null.below(excess)).min(axis=1) < chance / excess.shape[1]
+    return extreme | (fit.scatter > nearer**2 * scatter_limit(usual, fit, chance / 2))
