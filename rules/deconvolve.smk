@@ -1,24 +1,22 @@
 # A job per method, so that adding one reruns no other; then the verdicts, and one set of tables.
 
-from workflow_lib.analysis.methods import FRAGMENT_METHODS
+from workflow_lib.analysis.methods import FRAGMENT_METHODS, PAIR_METHODS
 from workflow_lib.io.sample_tables import purities
 
-MATCHED = {"counts": COUNTS, "atlas": ATLAS_LEVELS, **project.named("manifest")}
+MATCHED = {"counts": EVIDENCE, "atlas": ATLAS_LEVELS, **project.named("manifest")}
+# The verdicts and the published methods go by single CpGs, where the atlas has those.
+CPG_COUNTS = EVIDENCE if project.uxm_atlas else COUNTS
 NOTES = {} if project.cohort[0].kind == "table" else {"notes": "work/notes.json"}
-FRAGMENT_REFERENCES = [s for s in project.references if s.has_fragments and s.build == config["build"]]
-
-
-def fragments_of(samples):
-    return [f"work/fragments/{sample.id}.parquet" for sample in samples]
 
 
 def method_inputs(wildcards):
+    inputs = MATCHED if wildcards.method in PAIR_METHODS else MATCHED | {"counts": CPG_COUNTS}
     if wildcards.method == "emeth":
-        return project.named("weights", "tumour_levels")
+        return inputs | project.named("weights", "tumour_levels")
     if wildcards.method not in FRAGMENT_METHODS:
-        return {}
-    fragments = {"fragments": fragments_of(project.cohort), "reference_fragments": fragments_of(FRAGMENT_REFERENCES)}
-    return fragments | ({"uxm_atlas": project.files["atlas"]} if project.uxm_atlas else {})
+        return inputs
+    inputs = inputs | {"fragments": fragments_of(project.cohort)}
+    return inputs | ({"uxm_atlas": project.files["atlas"]} if project.uxm_atlas else {})
 
 
 def method_settings(wildcards):
@@ -39,7 +37,6 @@ rule estimate_proportions:
     input:
         RUN_MARK,
         unpack(method_inputs),
-        **MATCHED,
         **NOTES,
     output:
         tables=directory("work/estimates/{method}"),
@@ -56,7 +53,6 @@ rule estimate_proportions:
         runtime=per_attempt(20, 1),
     params:
         settings=method_settings,
-        labels=literal([project.cell_types[sample.name] for sample in FRAGMENT_REFERENCES]),
         contents=lambda w: setting_contents("weights", "tumour_levels")(w) if w.method == "emeth" else [],
         code=code_digest(),
     script:
@@ -68,6 +64,7 @@ rule collect_results:
         RUN_MARK,
         **MATCHED,
         **NOTES,
+        cpg_counts=CPG_COUNTS,
         estimates=expand("work/estimates/{method}", method=config["methods"]),
     output:
         expand("work/results/{name}", name=RESULTS["proportions"]),

@@ -8,6 +8,10 @@ def sums_of(samples):
     return [f"work/sums/{sample.id}.json" for sample in samples]
 
 
+def fragments_of(samples):
+    return [f"work/fragments/{sample.id}.parquet" for sample in samples]
+
+
 if project.uxm_atlas:
 
     rule import_uxm_atlas:
@@ -54,11 +58,13 @@ elif "atlas" in project.files:
             "../scripts/import_atlas.py"
 
 elif project.references[0].kind != "table":
+    WITH_FRAGMENTS = [sample for sample in project.references if not project.without_fragments([sample])]
 
     rule assemble_atlas:
         input:
             RUN_MARK,
             sums=sums_of(project.references),
+            fragments=fragments_of(WITH_FRAGMENTS),
             regions="work/regions.bed",
         output:
             atlas=ATLAS,
@@ -72,6 +78,7 @@ elif project.references[0].kind != "table":
             settings=literal({"names": [sample.name for sample in project.references], "labels": LABELS}),
             donors=literal(DONORS),
             build=literal(config["build"]),
+            with_fragments=literal([sample.name for sample in WITH_FRAGMENTS]),
             code=code_digest(),
         script:
             "../scripts/assemble_atlas.py"

@@ -14,7 +14,11 @@ def declared_results():
             "markers.bed": True,
             "reference_qc.tsv": bool(project.references) and project.references[0].kind != "table",
         },
-        "counts": {"counts.tsv": True, "mbias.tsv": project.cohort[0].kind != "table"},
+        "counts": {
+            "counts.tsv": True,
+            "evidence.tsv": project.uses_fragments,
+            "mbias.tsv": project.cohort[0].kind != "table",
+        },
         "proportions": {
             "proportions.tsv": True,
             "qc.tsv": True,

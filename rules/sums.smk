@@ -1,6 +1,8 @@
 # Each sample at the markers, and the cohort's table.
 
 COUNTS = "work/results/counts.tsv"
+# What the default method and the comparison with controls work on.
+EVIDENCE = "work/results/evidence.tsv" if project.uses_fragments else COUNTS
 
 
 def fragment_files(wildcards):
@@ -106,3 +108,29 @@ else:
             code=code_digest(),
         script:
             "../scripts/gather_counts.py"
+
+
+if project.uses_fragments:
+
+    rule gather_evidence:
+        input:
+            RUN_MARK,
+            **project.named("controls"),
+            counts=COUNTS,
+            atlas=ATLAS_LEVELS,
+            fragments=fragments_of(project.cohort),
+        output:
+            evidence=EVIDENCE,
+        log:
+            "logs/gather_evidence.log",
+        conda:
+            "../envs/python.yaml"
+        resources:
+            mem_mb=per_attempt(1500, 25),
+            runtime=per_attempt(15),
+        params:
+            uxm_atlas=project.uxm_atlas,
+            contents=setting_contents("controls"),
+            code=code_digest(),
+        script:
+            "../scripts/gather_evidence.py"

@@ -23,8 +23,6 @@ with logs.capture(snakemake.log[0]):
 
         fragments = FragmentData(
             [read_fragments(path) for path in inputs.fragments],
-            [read_fragments(path) for path in inputs.reference_fragments],
-            snakemake.params.labels,
             distinct_markers(read_uxm_atlas(inputs.uxm_atlas)) if inputs.get("uxm_atlas") else None,
         )
         settings = replace(settings, fragments=fragments)

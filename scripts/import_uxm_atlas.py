@@ -4,7 +4,7 @@ from pathlib import Path
 from workflow_lib import logs
 from workflow_lib.analysis.fragment_methods import distinct_markers, shares_as_levels
 from workflow_lib.atlas.stored import write_atlas
-from workflow_lib.atlas.uxm_atlas import read_uxm_atlas
+from workflow_lib.atlas.uxm_atlas import CPG_NUMBERS, read_uxm_atlas
 from workflow_lib.genome.bed import write_bed
 from workflow_lib.genome.fasta import Genome
 from workflow_lib.tables import REGION
@@ -12,6 +12,6 @@ from workflow_lib.tables import REGION
 with logs.capture(snakemake.log[0]):
     atlas = distinct_markers(read_uxm_atlas(snakemake.input.atlas, Genome(Path(snakemake.input.genome[0]).parent)))
     write_bed(snakemake.output.regions, atlas.markers[REGION])
-    write_bed(snakemake.output.markers, atlas.markers)
+    write_bed(snakemake.output.markers, atlas.markers.drop(columns=CPG_NUMBERS))
     write_atlas(snakemake.output.atlas, shares_as_levels(atlas))
     shutil.copyfile(snakemake.input.atlas, snakemake.output.original)

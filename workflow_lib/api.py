@@ -3,6 +3,7 @@
 import os
 import tempfile
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
@@ -12,22 +13,25 @@ from numpy.typing import ArrayLike
 
 from workflow_lib.analysis import deconvolution
 from workflow_lib.analysis.emeth_inputs import with_tables
+from workflow_lib.analysis.fragment_methods import distinct_markers, shares_as_levels
 from workflow_lib.analysis.methods import Settings
 from workflow_lib.analysis.reference_checks import check_cohort, check_references
 from workflow_lib.analysis.results import Results
 from workflow_lib.atlas.manifest import read_manifest
-from workflow_lib.atlas.marker_tables import read_joined, read_marker_table
-from workflow_lib.atlas.matching import match_markers
+from workflow_lib.atlas.marker_tables import marker_frame, read_joined, read_marker_table
+from workflow_lib.atlas.matching import match_markers, refuse_other_evidence
 from workflow_lib.atlas.public import ATLASES, fetch_atlas
 from workflow_lib.atlas.stored import donors_of, read_atlas
+from workflow_lib.atlas.uxm_atlas import UxmAtlas, is_uxm_atlas, read_uxm_atlas
 from workflow_lib.errors import InputError
 from workflow_lib.estimators import inputs
 from workflow_lib.files import StrPath
 from workflow_lib.genome.intervals import HEADINGS
 from workflow_lib.io.sample_tables import donor_names, purities, read_per_sample
 from workflow_lib.io.spreadsheet import listing, write_table
+from workflow_lib.project.counting import SampleCounter, are_paths, named_build
 from workflow_lib.stats.study import Study, StudySettings, read_study
-from workflow_lib.tables import Atlas, MarkerTable
+from workflow_lib.tables import EVIDENCE, Atlas, MarkerTable
 
 __all__ = ["InputError", "Results", "deconvolve"]
 
@@ -35,7 +39,7 @@ Table: TypeAlias = StrPath | pd.DataFrame | np.ndarray
 
 
 def deconvolve(
-    samples: Table,
+    samples: Table | Sequence[StrPath],
     reference: Table | None = None,
     *,
     depth: pd.DataFrame | np.ndarray | None = None,
@@ -50,10 +54,13 @@ def deconvolve(
     celfie: Mapping[str, Any] | None = None,
     emeth: Mapping[str, Any] | None = None,
     seed: int = 0,
-    controls: Table | None = None,
+    controls: Table | Sequence[StrPath] | None = None,
     controls_depth: pd.DataFrame | np.ndarray | None = None,
     sheet: StrPath | pd.DataFrame | None = None,
     statistics: Mapping[str, Any] | None = None,
+    genome: StrPath | None = None,
+    format: str | None = None,
+    evidence: Literal["auto", "cpgs"] = "auto",
 ) -> Results:
     """Estimate each sample's cell-type proportions, with intervals and a verdict.
 
@@ -63,35 +70,53 @@ def deconvolve(
     or None for CelFiE's joined layout. `cell_types` maps the reference's columns to types where they are replicates,
     and `donors` to the people they came from. `celfie` and `emeth` take the options that the config does.
     `controls` are healthy samples, given as `samples` are; by default they are the baseline group of the `sheet`, whose
-    columns `statistics` names as in the config. Raises InputError for bad input.
+    columns `statistics` names as in the config. `samples` and `controls` may also be call files, one sample each; some
+    need the `genome` or their `format`. Fragments are used where all have them, unless `evidence` is "cpgs". Raises
+    InputError for bad input.
     """
     persons = donor_names({} if donors is None else donors)
+    methods = [methods] if isinstance(methods, str) else methods
+    samples, controls = (given[0] if are_paths(given) and len(given) == 1 else given for given in (samples, controls))
+    probes = read_manifest(manifest) if manifest else None
     if reference is None:
         if not isinstance(samples, str | os.PathLike):
             raise InputError("Give a reference. Only a file in CelFiE's joined layout holds its own.")
         table, replicates = read_joined(samples)
-        atlas = _labelled(replicates, cell_types, persons)
+        whole_atlas, uxm_atlas = _labelled(replicates, cell_types, persons), None
     else:
-        table, atlas = _as_table(samples, depth, "sample"), _as_atlas(reference, reference_depth, cell_types, persons)
-        if any(isinstance(t, np.ndarray) for t in (samples, reference)):
-            table = _by_position(table, atlas)
-    check_references(atlas)
-    probes, whole_atlas = read_manifest(manifest) if manifest else None, atlas
-    table, atlas = match_markers(table, atlas, probes)
+        whole_atlas, uxm_atlas = _as_atlas(reference, reference_depth, cell_types, persons, genome)
+    check_references(whole_atlas)
+    counter = SampleCounter(whole_atlas, uxm_atlas, probes, genome, format, evidence)
+
+    def table_or_files(given: Any, reads: Any, noun: str) -> MarkerTable | Sequence[StrPath]:
+        if reads is None and (files := counter.call_files(given)):
+            return files
+        own = _as_table(given, reads, noun)
+        by_position = any(isinstance(t, np.ndarray) for t in (given, reference))
+        return _by_position(own, whole_atlas, f"{noun}s") if by_position else own
+
+    cohort, healthy = counter.count(
+        table if reference is None else table_or_files(samples, depth, "sample"),
+        None if controls is None else table_or_files(controls, controls_depth, "control"),
+        methods,
+    )
+    table, atlas = match_markers(cohort.counts, whole_atlas, probes)
     check_cohort(table, atlas)
+    paired = match_markers(cohort.evidence, whole_atlas) if cohort.evidence else None
     study, matched = None if sheet is None else _study(sheet, statistics or {}), None
-    if controls is not None:
+    if healthy is not None:
         from workflow_lib.analysis.controls import match_controls
 
-        healthy = _as_table(controls, controls_depth, "control")
-        if any(isinstance(t, np.ndarray) for t in (controls, reference)):
-            healthy = _by_position(healthy, whole_atlas, "controls")
-        matched = match_controls(healthy, table, whole_atlas, probes)
+        compared = paired[0] if paired else table
+        refuse_other_evidence(compared.markers, healthy.markers)
+        matched = match_controls(healthy, compared, whole_atlas, probes)
     options = with_tables(emeth or {}, table)
     if purity is not None:
         options["purity"] = _purity(purity, table.names)
-    settings = Settings(unknowns, seed, cell_groups or {}, celfie or {}, options)
-    results = deconvolution.deconvolve(table, atlas, [methods] if isinstance(methods, str) else methods, settings)
+    settings = Settings(unknowns, seed, cell_groups or {}, celfie or {}, options, cohort.fragments)
+    results = deconvolution.deconvolve(table, atlas, methods, settings, cohort.notes, paired)
+    if cohort.notes and EVIDENCE in results.samples.markers:
+        results = replace(results, evidence=marker_frame(results.samples))
     if study is None and matched is None:
         return results
     from workflow_lib.stats.against_controls import with_controls  # SciPy takes longer to import than a small run
@@ -141,12 +166,16 @@ def _as_atlas(
     depth: pd.DataFrame | np.ndarray | None,
     cell_types: Mapping[str, str] | None,
     donors: Mapping[str, str],
-) -> Atlas:
+    genome: StrPath | None,
+) -> tuple[Atlas, UxmAtlas | None]:
     if isinstance(reference, str) and reference in ATLASES and not Path(reference).is_file():
-        reference = fetch_atlas(reference)
-    if isinstance(reference, str | os.PathLike) and depth is None:
-        return read_atlas(reference, cell_types, donors)
-    return _labelled(_as_table(reference, depth, "type"), cell_types, donors)
+        reference = fetch_atlas(reference, named_build(genome))
+    if not isinstance(reference, str | os.PathLike) or depth is not None:
+        return _labelled(_as_table(reference, depth, "type"), cell_types, donors), None
+    if cell_types or not Path(reference).is_file() or not is_uxm_atlas(reference):
+        return read_atlas(reference, cell_types, donors, build=named_build(genome)), None
+    shares = distinct_markers(read_uxm_atlas(reference))
+    return shares_as_levels(shares), shares
 
 
 def _labelled(replicates: MarkerTable, cell_types: Mapping[str, str] | None, donors: Mapping[str, str]) -> Atlas:

@@ -32,6 +32,7 @@ ANALYSIS = {
     "uncertain.tsv": r"sample\tcell_type\tcause\t",
     "control_range.tsv": r"cell_type\tlower\tupper\tdetection_limit",
     "controls.tsv": _MARKERS,
+    "evidence.tsv": _MARKERS,
     "time_course.tsv": r"subject\tsample\tday\telapsed\t",
     "monitoring.tsv": r"subject\tsample\tday\tagainst\t",
     "group_tests.tsv": _TESTS,

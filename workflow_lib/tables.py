@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from workflow_lib.errors import raise_problems
 
 Floats = NDArray[np.float64]
 REGION = ["chrom", "start", "end"]
+EVIDENCE = "evidence"  # a further column of the markers, in a table that counts fragments: what is counted there
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +24,8 @@ class MarkerTable:
     names: tuple[str, ...]
     levels: Floats  # (n_names, n_markers), methylated fraction; NaN where missing or uncovered
     depth: Floats | None = None  # (n_names, n_markers), 0 where uncovered
+    # Of an atlas, in the same shape: each one's fragments as text, or None throughout a row that has none.
+    fragments: NDArray[np.object_] | None = None
 
     @classmethod
     def from_counts(
@@ -41,16 +45,16 @@ class MarkerTable:
     def take_markers(self, index: ArrayLike) -> "MarkerTable":
         rows = np.asarray(index)
         markers = self.markers.iloc[rows].reset_index(drop=True)
-        return MarkerTable(
-            markers, self.names, self.levels[:, rows], None if self.depth is None else self.depth[:, rows]
-        )
+        return self._take(markers, self.names, np.s_[:, rows])
 
     def take_names(self, names: Sequence[str]) -> "MarkerTable":
         position = {name: row for row, name in enumerate(self.names)}
         rows = [position[name] for name in names]
-        return MarkerTable(
-            self.markers, tuple(names), self.levels[rows], None if self.depth is None else self.depth[rows]
-        )
+        return self._take(self.markers, tuple(names), rows)
+
+    def _take(self, markers: pd.DataFrame, names: tuple[str, ...], cells: Any) -> "MarkerTable":
+        depth, fragments = (None if part is None else part[cells] for part in (self.depth, self.fragments))
+        return MarkerTable(markers, names, self.levels[cells], depth, fragments)
 
 
 @dataclass(frozen=True, eq=False)

@@ -77,6 +77,7 @@ properties:
     uniqueItems: true
     items: {enum: [adaptive, celfie, emeth, nnls, ls, projection, rls, svr, qp, uxm, fragment]}
     default: [adaptive, celfie]
+  evidence: {enum: [auto, cpgs], default: auto}
   unknowns:
     description: auto, or a whole number from 0 to 100
     anyOf: [{const: auto}, {type: integer, minimum: 0, maximum: 100}]

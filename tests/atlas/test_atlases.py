@@ -45,8 +45,8 @@ def test_a_type_can_be_added_in_a_spreadsheet(saved):
 
 
 def test_later_format_is_refused_before_its_columns_are_read(saved):
-    with pytest.raises(InputError, match=r"format 2.*Upgrade"):
-        read_atlas(saved("# cytosift atlas format: 2\nsomething\tnew\n"))
+    with pytest.raises(InputError, match=r"format 3.*Upgrade"):
+        read_atlas(saved("# cytosift atlas format: 3\nsomething\tnew\n"))
 
 
 def test_replicates_are_labelled_by_a_mapping(saved, caplog):

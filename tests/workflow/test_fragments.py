@@ -1,46 +1,60 @@
-"""Fragment methods, from .pat files whose fragments are wholly methylated or wholly not."""
+"""Projects of .pat files."""
 
+import shutil
+
+import numpy as np
+import pandas as pd
 import pytest
 
+from tests.pat_files import REGIONS, TYPES, write_genome, write_pat, write_uxm_atlas
 from tests.workflow.projects import cytosift, table, write_project
+from workflow_lib.api import deconvolve
 
-MARKERS = 24
-
-
-def write_pat(path, liver):
-    """Even markers are unmethylated in liver, and odd ones in blood. Each has five CpGs."""
-    with path.open("w") as pat:
-        for marker in range(MARKERS):
-            unmethylated = round(200 * (1 - liver if marker % 2 else liver))
-            for pattern, copies in (("CCCCC", 200 - unmethylated), ("TTTTT", unmethylated)):
-                if copies:
-                    pat.write(f"chr1\t{5 * marker + 1}\t{pattern}\t{copies}\n")
+METHODS = ["adaptive", "uxm", "fragment"]
+SHARES = [0.75, 0.2, 0.05]
 
 
-def run(folder, **config):
-    (folder / "genome.fa").write_text(">chr1\n" + ("A" * 980 + "CGTA" * 5) * MARKERS + "\n")
-    write_pat(folder / "plasma.pat", 0.2)
-    write_project(folder, {"sample": ["plasma"], "file": ["plasma.pat"]}, genome="genome.fa", unknowns=0, **config)
-    cytosift(folder, "run", "results/proportions.tsv")
-    found = table(folder / "results/proportions.tsv").query("cell_type == 'liver'")
-    assert dict(zip(found["method"], found["proportion"], strict=True)) == pytest.approx(
-        dict.fromkeys(config["methods"], 0.2), abs=0.01
-    )
+def run(folder, sheet, *targets, **config):
+    """Returns the patient's calls at each marker."""
+    write_genome(folder / "genome.fa")
+    _, sums = write_pat(folder / "patient.pat", SHARES, 0)
+    write_project(folder, sheet, genome="genome.fa", unknowns=0, methods=METHODS, **config)
+    cytosift(folder, "run", *targets)
+    assert list(of_patient(folder, "proportions")["proportion"]) == pytest.approx(SHARES * 3, abs=0.03)
+    assert set(table(folder / "results/qc.tsv")["evidence"]) == {"fragments"}
+    return sums
+
+
+def of_patient(folder, name):
+    return table(folder / f"results/{name}.tsv").query("sample == 'patient'").reset_index(drop=True)
 
 
 def test_a_uxm_atlas_serves_every_method(tmp_path):
-    rows = [
-        f"chr1\t{1000 * m + 981}\t{1000 * m + 998}\t{5 * m + 1}\t{5 * m + 6}"
-        f"\t{['liver', 'blood'][m % 2]}\tm{m}\tU\t{1 - m % 2}\t{m % 2}\n"
-        for m in range(MARKERS)
-    ]
-    header = "chr\tstart\tend\tstartCpG\tendCpG\ttarget\tname\tdirection\tliver\tblood\n"
-    (tmp_path / "Atlas.l4.tsv").write_text(header + "".join(rows))
-    run(tmp_path, atlas="Atlas.l4.tsv", methods=["uxm", "fragment", "adaptive"])
+    atlas = write_uxm_atlas(tmp_path / "Atlas.l4.tsv")
+    run(tmp_path, {"sample": ["patient"], "file": ["patient.pat"]}, "results/proportions.tsv", atlas=atlas.name)
+    again = deconvolve(tmp_path / "results/evidence.tsv", atlas, unknowns=0).proportions
+    assert list(again["proportion"]) == list(of_patient(tmp_path, "proportions")["proportion"][:3])
 
 
-def test_references_with_fragments_make_their_own_shares(tmp_path):
-    write_pat(tmp_path / "liver.pat", 1)
-    write_pat(tmp_path / "blood.pat", 0)
-    references = {"sample": ["l", "b"], "cell_type": ["liver", "blood"], "file": ["liver.pat", "blood.pat"]}
-    run(tmp_path, references=references, methods=["uxm", "fragment"], markers={"method": "blocks", "per_type": 12})
+def test_copies_of_the_atlas_and_the_controls_give_another_project_the_same_digits(tmp_path):
+    (first := tmp_path / "first").mkdir()
+    for row, name in enumerate(TYPES):
+        write_pat(first / f"{name}.pat", np.eye(3)[row], 1 + row)
+    references = {"sample": TYPES, "cell_type": TYPES, "file": [f"{name}.pat" for name in TYPES]}
+    names = [write_pat(first / f"c{seed}.pat", [0.8, 0.2, 0], seed)[0].stem for seed in range(4, 10)] + ["patient"]
+    sheet = {"sample": names, "file": [f"{name}.pat" for name in names], "group": ["control"] * 6 + ["case"]}
+    REGIONS.to_csv(first / "markers.bed", sep="\t", header=False, index=False)
+    sums = run(first, sheet, references=references, markers={"method": "bed", "bed": "markers.bed"})
+    counts = table(first / "results/counts.tsv")
+    assert np.array_equal(counts[["patient_meth", "patient_depth"]].T, sums) and "evidence" not in counts
+    assert of_patient(first, "excess").set_index("cell_type")["call"]["lung"] == "raised"
+    assert "pairs of CpGs" in (first / "results/report.html").read_text()
+
+    (second := tmp_path / "second").mkdir()
+    copies = {name: shutil.copy(first / f"results/{name}.tsv", second) for name in ("atlas", "controls")}
+    run(second, {"sample": ["patient"], "file": ["patient.pat"]}, "results/excess.tsv", **copies)
+    options = {"controls": copies["controls"], "genome": first / "genome.fa", "methods": METHODS, "unknowns": 0}
+    deconvolve(first / "patient.pat", copies["atlas"], **options).write(tmp_path / "results")
+    for folder in (second, tmp_path):
+        for name in ("proportions", "excess"):
+            pd.testing.assert_frame_equal(of_patient(folder, name), of_patient(first, name), check_exact=True)

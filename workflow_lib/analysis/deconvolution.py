@@ -10,9 +10,18 @@ import numpy as np
 import pandas as pd
 
 from workflow_lib.analysis.groups import group_members
-from workflow_lib.analysis.methods import JOINT_METHODS, METHODS, Estimate, IntervalPlan, Settings, type_names
+from workflow_lib.analysis.methods import (
+    JOINT_METHODS,
+    METHODS,
+    PAIR_METHODS,
+    Estimate,
+    IntervalPlan,
+    Settings,
+    type_names,
+)
 from workflow_lib.analysis.results import Results
 from workflow_lib.analysis.verdict import judge
+from workflow_lib.atlas.evidence import describe_evidence
 from workflow_lib.atlas.redundancy import redundancy
 from workflow_lib.errors import InputError, suggest
 from workflow_lib.estimators.inputs import TooFewTumours
@@ -25,13 +34,23 @@ MAX_CELL_TYPES = 500
 DECIMALS = 6
 
 
-def deconvolve(samples: MarkerTable, atlas: Atlas, methods: Sequence[str], settings: Settings) -> Results:
+def deconvolve(
+    samples: MarkerTable,
+    atlas: Atlas,
+    methods: Sequence[str],
+    settings: Settings,
+    notes: Mapping[str, Mapping[str, Any]] | None = None,
+    evidence: tuple[MarkerTable, Atlas] | None = None,
+) -> Results:
+    """`notes` and `evidence` are as for `collect`."""
     for method in methods:
         if method not in METHODS:
             raise InputError(f"There is no method '{method}'. {suggest(method, METHODS)}")
     if "purity" in settings.emeth and "emeth" not in methods:
         raise InputError("Only the method emeth uses purity. Choose it, or leave the purity out.")
-    return collect(samples, atlas, {method: estimate(method, samples, atlas, settings) for method in methods}, settings)
+    tables = {method: evidence if evidence and method in PAIR_METHODS else (samples, atlas) for method in methods}
+    estimates = {method: estimate(method, *own, settings, notes) for method, own in tables.items()}
+    return collect(samples, atlas, estimates, settings, notes, evidence)
 
 
 def estimate(
@@ -84,10 +103,16 @@ def collect(
     estimates: Mapping[str, Estimate],
     settings: Settings,
     notes: Mapping[str, Mapping[str, Any]] | None = None,
+    evidence: tuple[MarkerTable, Atlas] | None = None,
 ) -> Results:
-    """One set of tables from the methods' estimates, the headline's first."""
+    """One set of tables from the methods' estimates, the headline's first.
+
+    `evidence` is the samples and the atlas counted by fragments, which the results then carry. Verdicts go by CpGs.
+    """
     _, lower, upper = next(iter(estimates.values())).values[..., : len(atlas.cell_types)]
     qc = judge(samples, atlas, notes or {}, widths=upper - lower)
+    samples, atlas = evidence or (samples, atlas)
+    qc.insert(list(qc).index("fit") + 1, "evidence", describe_evidence(samples))
     for name, reasons in qc.loc[qc["verdict"] == "fail", ["sample", "reasons"]].to_numpy():
         log.warning("Do not use the proportions of sample '%s': %s.", name, reasons)
 

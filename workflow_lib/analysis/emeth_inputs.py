@@ -10,7 +10,7 @@ from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath
 from workflow_lib.genome.contigs import contig_key
 from workflow_lib.io.spreadsheet import as_numbers, listing, read_table
-from workflow_lib.tables import Floats, MarkerTable
+from workflow_lib.tables import EVIDENCE, Floats, MarkerTable
 
 NAMED_WEIGHTS = ("constant", "binomial")
 
@@ -33,14 +33,15 @@ def with_tables(options: Mapping[str, Any], samples: MarkerTable) -> dict[str, A
 
 def _at_markers(path: StrPath, samples: MarkerTable) -> tuple[list[str], Floats]:
     """A marker that the table lacks gets NaN, and so is left out of the fit."""
-    table, n_keys = read_table(path), samples.markers.shape[1]
-    own, wanted = (_keys(frame.iloc[:, :n_keys].astype(str)) for frame in (table, samples.markers))
+    markers = samples.markers.drop(columns=EVIDENCE, errors="ignore")
+    table, n_keys = read_table(path).drop(columns=EVIDENCE, errors="ignore"), markers.shape[1]
+    own, wanted = (_keys(frame.iloc[:, :n_keys].astype(str)) for frame in (table, markers))
     table, own = table[~own.duplicated()], own.unique()
     rows = own.get_indexer(wanted)
     if np.mean(rows >= 0) < 0.5:
         raise InputError(
             f"{path} has {np.sum(rows >= 0):,} of the {len(rows):,} markers in use. "
-            f"Its first column(s) must be {', '.join(samples.markers.columns)}, as in the atlas."
+            f"Its first column(s) must be {', '.join(markers.columns)}, as in the atlas."
         )
     values = as_numbers(path, table.iloc[:, n_keys:])
     return list(table.columns[n_keys:]), np.where(rows >= 0, values[rows].T, np.nan)

@@ -1,13 +1,14 @@
 """The fragment-level methods over a cohort."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from workflow_lib.atlas.evidence import keeps_fragments, stored_fragments, with_evidence
 from workflow_lib.atlas.own_markers import with_losses
 from workflow_lib.atlas.uxm_atlas import UxmAtlas
 from workflow_lib.calls.fragments import Fragments
@@ -22,9 +23,17 @@ class FragmentData:
     """All cut to the atlas's markers, row for row."""
 
     samples: Sequence[Fragments]
-    references: Sequence[Fragments] = ()
-    labels: Sequence[str] = ()  # the references' cell types
     uxm_atlas: UxmAtlas | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Counted:
+    """Samples at an atlas's markers, in each form that a method may need."""
+
+    counts: MarkerTable  # as given, or of CpGs; with a UXM atlas, of its classes
+    evidence: MarkerTable | None = None  # of pairs of CpGs, if any marker is counted so
+    fragments: FragmentData | None = None  # if a method needs them
+    notes: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # by sample, if they were call files
 
 
 def fit_cohort(method: str, names: Sequence[str], atlas: Atlas, data: FragmentData) -> Floats:
@@ -41,10 +50,14 @@ def fit_cohort(method: str, names: Sequence[str], atlas: Atlas, data: FragmentDa
 
 
 def _fitter(method: str, atlas: Atlas, data: FragmentData) -> tuple[Callable[..., Any], Sequence[str]]:
+    stored = stored_fragments(atlas)
+    references, labels = list(stored.values()), [atlas.labels[row] for row in stored]
     if method == "uxm":
-        shares = data.uxm_atlas or build_uxm_atlas(atlas.replicates.markers, data.references, data.labels)
+        if data.uxm_atlas is None and not keeps_fragments(atlas):
+            raise InputError("uxm needs a UXM atlas, or one built from references with fragments. Use another method.")
+        shares = data.uxm_atlas or build_uxm_atlas(atlas.replicates.markers, references, labels)
         return partial(fit_uxm, atlas=shares), shares.cell_types
-    patterns = learn_patterns(data.references, data.labels, atlas) if data.references else None
+    patterns = learn_patterns(references, labels, atlas) if references else None
     return partial(fit_fragments, atlas=data.uxm_atlas or atlas, patterns=patterns), atlas.cell_types
 
 
@@ -59,7 +72,8 @@ def distinct_markers(atlas: UxmAtlas) -> UxmAtlas:
 
 def shares_as_levels(atlas: UxmAtlas) -> Atlas:
     levels = np.where(atlas.markers["direction"] == "U", 1 - atlas.shares, atlas.shares)
-    turned = Atlas(MarkerTable(atlas.markers[REGION], atlas.cell_types, levels), atlas.cell_types)
+    kinds = (atlas.markers["direction"] + str(atlas.min_cpgs)).to_numpy(object)
+    turned = Atlas(MarkerTable(with_evidence(atlas.markers[REGION], kinds), atlas.cell_types, levels), atlas.cell_types)
     kept = Counter(atlas.markers.get("cell_type", ()))
     return with_losses(turned, atlas.lost, kept, "some cell type has no share there")
 

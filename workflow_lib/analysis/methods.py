@@ -119,12 +119,13 @@ def _on_fragments(method: str, samples: MarkerTable, atlas: Atlas, plan: Interva
     from workflow_lib.analysis.fragment_methods import fit_cohort
 
     if settings.fragments is None:
-        raise InputError(f"'{method}' needs reads, alignments or .pat files, not tables. Run it in the workflow.")
+        raise InputError(f"'{method}' needs reads, alignments or .pat files, not tables of counts or levels.")
     return _without_limits(fit_cohort(method, samples.names, atlas, settings.fragments), plan, {})
 
 
 JOINT_METHODS = ("celfie", "emeth", "svr")  # these learn from the cohort
 FRAGMENT_METHODS = ("uxm", "fragment")
+PAIR_METHODS = ("adaptive",)  # these take pairs of CpGs where they can; the published ones take CpGs, as published
 METHODS: dict[str, Callable[[MarkerTable, Atlas, IntervalPlan, Settings], Estimate]] = {
     "adaptive": _adaptive,
     "celfie": _celfie,

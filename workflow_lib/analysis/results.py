@@ -31,6 +31,7 @@ class Results:
     controls: pd.DataFrame | None = None
     time_course: pd.DataFrame | None = None
     monitoring: pd.DataFrame | None = None
+    evidence: pd.DataFrame | None = None  # from .pat files: `samples` as a count table
 
     def write(self, folder: StrPath) -> None:
         """Write each table as TSV, in place of any earlier analysis in the folder."""

@@ -67,8 +67,11 @@ def gather_columns(paths: Sequence[str], names: Sequence[str]) -> MarkerTable:
     for path, name in zip(paths, names, strict=True):
         wanted.setdefault(path, []).append(name)
     tables = [_columns(path, own) for path, own in wanted.items()]
-    if len({(table.depth is None, "probe" in table.markers) for table in tables}) > 1:
-        raise InputError(f"{listing(wanted)} mix counts with levels, or probes with regions. Make a project for each.")
+    if len({(table.depth is None, *table.markers) for table in tables}) > 1:
+        raise InputError(
+            f"{listing(wanted)} mix counts with levels, probes with regions, or fragments with single CpGs. "
+            "Make a project for each."
+        )
     markers = reduce(lambda union, other: pd.concat([union, other]).drop_duplicates(), (t.markers for t in tables))
     keys = pd.MultiIndex.from_frame(markers)
     levels = np.full((len(names), len(keys)), np.nan)

@@ -2,13 +2,16 @@
 
 import logging
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NoReturn
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from workflow_lib.atlas.evidence import KINDS, evidence_of, with_evidence
+from workflow_lib.calls.fragments import CELL
 from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath
 from workflow_lib.genome.contigs import contig_key
@@ -24,7 +27,7 @@ from workflow_lib.genome.intervals import (
 from workflow_lib.io.delimited import Batch, Table
 from workflow_lib.io.numbers import NumberParser
 from workflow_lib.io.spreadsheet import listing, refuse_repeats, write_table
-from workflow_lib.tables import REGION, Floats, MarkerTable
+from workflow_lib.tables import EVIDENCE, REGION, Floats, MarkerTable
 
 log = logging.getLogger(__name__)
 
@@ -33,9 +36,11 @@ PROBE_HEADINGS = ("probe", "probe_id", "probeid", "id_ref", "ilmnid", "targetid"
 PROBE_ID = r"(cg|rs)\d{4,}\w*|ch\.\w+\.\w+"
 # Columns that describe the marker or the assay, and are no sample.
 ANNOTATION = re.compile(
-    r"startcpg|endcpg|strand|name|gene|width|notes?|remarks?|comments?|n_?cpgs?|.*detection.?p.?val.*", re.IGNORECASE
+    r"startcpg|endcpg|strand|name|gene|width|notes?|remarks?|comments?|n_?cpgs?|.*detection.?p.?val.*|evidence",
+    re.IGNORECASE,
 )
 COUNT_COLUMN = re.compile(r"(.+)[_ ](meth|depth)", re.IGNORECASE | re.DOTALL)
+FRAGMENTS_COLUMN = "{}_fragments"
 # Noise carries levels this far outside 0-1, and one in a thousand twice as far.
 NOISE = 0.5
 ROUNDING = 0.01  # of fractional read counts
@@ -48,6 +53,7 @@ class _Block:
     keys: tuple[int, ...]  # chrom, start, end; or probe
     names: tuple[str, ...]
     values: list[int]  # levels; or every name's methylated reads, then every name's depth
+    fragments: tuple[int | None, ...] = ()  # each name's column of fragments, if any has one
 
     @property
     def has_counts(self) -> bool:
@@ -103,6 +109,12 @@ def is_marker_table(path: StrPath) -> bool:
         return False
 
 
+def has_fragment_columns(path: StrPath) -> bool:
+    """Whether every name of a count table has its fragments, by the header alone."""
+    fragments = _layout(Table(path))[-1].fragments
+    return bool(fragments) and None not in fragments
+
+
 def read_regions(path: StrPath) -> pd.DataFrame:
     """The chrom, start and end of each row of a BED file or a table."""
     return read_intervals(path)[REGION]
@@ -121,7 +133,9 @@ def marker_frame(table: MarkerTable) -> pd.DataFrame:
         pairs[0::2], pairs[1::2] = table.meth.round(8), table.depth  # whole counts come back whole
         columns = [f"{name}_{kind}" for name in table.names for kind in ("meth", "depth")]
         values = pd.DataFrame(pairs.T, columns=columns, copy=False)
-    return pd.concat([table.markers.reset_index(drop=True), values], axis=1)
+    cells = zip(table.names, table.fragments, strict=True) if table.fragments is not None else ()
+    fragments = pd.DataFrame({FRAGMENTS_COLUMN.format(name): own for name, own in cells if own[0] is not None})
+    return pd.concat([table.markers.reset_index(drop=True), values, fragments], axis=1)
 
 
 def _layout(table: Table) -> list[_Block]:
@@ -129,7 +143,7 @@ def _layout(table: Table) -> list[_Block]:
     keys = [heading_key(name) for name in header]
     if is_one_based(table) and {"target", "direction"} <= set(keys):
         _refuse_header(table, "this is a UXM atlas, which holds shares of unmethylated fragments, not methylation "
-                       "levels. It needs the fragment method, and reads or .pat files as samples.")  # fmt: skip
+                       "levels. Give it as the atlas, with reads or .pat files as samples.")  # fmt: skip
     if starts_with_region(table) and table.header[0].lower() not in (*PROBE_HEADINGS, ""):
         return [_unnamed_counts(table)]
     regions = region_columns(table)
@@ -165,6 +179,8 @@ def _block(table: Table, keys: tuple[int, ...], span: range, taken: set[int]) ->
     if not parts:
         refuse_repeats(table, (header[column] for column in columns))
         return _Block(keys, tuple(header[column] for column in columns), columns)
+    fragments = {header[column]: column for column in columns if header[column].endswith(FRAGMENTS_COLUMN.format(""))}
+    columns = [column for column in columns if header[column] not in fragments]
     refuse_repeats(table, (f"{match[1]}_{match[2].lower()}" for match in parts.values()))
     meth = {match[1]: column for column, match in parts.items() if match[2].lower() == "meth"}
     depth = {match[1]: column for column, match in parts.items() if match[2].lower() == "depth"}
@@ -172,7 +188,8 @@ def _block(table: Table, keys: tuple[int, ...], span: range, taken: set[int]) ->
     if odd := [header[column] for column in columns if column not in parts or parts[column][1] not in paired]:
         _refuse_header(table, f"a count table has NAME_meth and NAME_depth for each name, but {listing(odd)} "
                        "has no partner. Add it, or remove the column.")  # fmt: skip
-    return _Block(keys, tuple(meth), [*meth.values(), *(depth[name] for name in meth)])
+    own = tuple(fragments.get(FRAGMENTS_COLUMN.format(name)) for name in meth)
+    return _Block(keys, tuple(meth), [*meth.values(), *(depth[name] for name in meth)], own if any(own) else ())
 
 
 def _unnamed_counts(table: Table) -> _Block:
@@ -195,7 +212,7 @@ def _refuse_header(table: Table, problem: str) -> NoReturn:
 def _read_blocks(table: Table, blocks: list[_Block]) -> list[MarkerTable]:
     columns = [column for block in blocks for column in block.values]
     parser = NumberParser(table.path, [table.header[column] for column in columns])
-    marker_parts, value_parts, rows = [], [], 0
+    marker_parts, value_parts, fragment_parts, rows = [], [], [], 0
     for batch in table.batches():
         rows += len(batch.lines)
         if rows * len(columns) > MAX_VALUES:
@@ -203,18 +220,50 @@ def _read_blocks(table: Table, blocks: list[_Block]) -> list[MarkerTable]:
         markers, *again = (_parse_markers(table, batch, block.keys) for block in blocks)
         for other in again:
             _check_same_markers(table, markers, other)
-        marker_parts.append(markers)
+        marker_parts.append(_with_stated_evidence(table, batch, markers))
+        fragment_parts.append(_fragment_cells(table, batch, blocks[-1].fragments))
         value_parts.append(parser.parse(batch.take(columns), batch.lines))
     if not rows:
         raise InputError(f"{table.path} has a header but no markers. Check that it was saved whole.")
     markers = pd.concat(marker_parts)
+    markers = with_evidence(markers, evidence_of(markers))
     values = np.empty((len(columns), rows))
     while value_parts:  # each batch is freed as it is copied
         part = value_parts.pop()
         values[:, rows - len(part) : rows] = part.T
         rows -= len(part)
     edges = np.cumsum([len(block.values) for block in blocks])[:-1]
-    return [_checked(table, markers, block, part) for block, part in zip(blocks, np.split(values, edges), strict=True)]
+    *others, last = (_checked(table, markers, *own) for own in zip(blocks, np.split(values, edges), strict=True))
+    return [*others, replace(last, fragments=np.hstack(fragment_parts) if blocks[-1].fragments else None)]
+
+
+def _with_stated_evidence(table: Table, batch: Batch, markers: pd.DataFrame) -> pd.DataFrame:
+    headings = [name.lower() for name in table.header]
+    if EVIDENCE not in headings:
+        return markers
+    typed = batch.text(headings.index(EVIDENCE)).to_pandas()
+    kinds = typed.str.lower().map({kind.lower(): kind for kind in KINDS})
+    for row in np.flatnonzero(kinds.isna())[:1]:
+        raise InputError(
+            f"{table.path}, line {batch.lines[row]}: the evidence is '{typed.iloc[row]}', but cytosift writes "
+            f"{listing(KINDS[:3])}, or a class such as 'U4'. Restore the value; or, if the column is your own, rename "
+            "it to 'notes'."
+        )
+    return markers.assign(**{EVIDENCE: kinds.to_numpy(object)})
+
+
+def _fragment_cells(table: Table, batch: Batch, columns: tuple[int | None, ...]) -> NDArray[np.object_]:
+    cells = np.full((len(columns), len(batch.lines)), None, object)
+    for own, column in zip(cells, columns, strict=True):
+        if column is not None:
+            own[:] = (text := batch.take([column])).to_pylist()
+            if (row := pc.index(pc.match_substring_regex(text, CELL), False).as_py()) >= 0:
+                raise InputError(
+                    f"{table.path}, line {batch.lines[row]}: '{table.header[column]}' has '{own[row][:40]}', which is "
+                    "no list of fragments such as '12x3C1T 2x0C4T'. Use the atlas as it was written, or remove the "
+                    "columns of fragments."
+                )
+    return cells
 
 
 def _parse_markers(table: Table, batch: Batch, keys: tuple[int, ...]) -> pd.DataFrame:

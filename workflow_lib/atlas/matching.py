@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from workflow_lib.atlas.evidence import CPGS, UXM_KINDS, Kinds, choose_evidence, counted_as, evidence_of, mismatch
 from workflow_lib.atlas.own_markers import count_own, with_losses
 from workflow_lib.errors import InputError
 from workflow_lib.genome.intervals import rows_by_contig
 from workflow_lib.genome.overlap import pairs_inside
 from workflow_lib.io.spreadsheet import listing
-from workflow_lib.tables import REGION, Atlas, MarkerTable
+from workflow_lib.tables import EVIDENCE, REGION, Atlas, MarkerTable
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +38,7 @@ def match_markers(
     """Keep the markers that both have, each once, in the atlas's order and under its names.
 
     Regions match if their coordinates are equal. Single CpGs, and probes placed by `manifest`, are pooled over
-    the other table's regions.
+    the other table's regions. The atlas is counted as the samples were, by CpGs or by fragments.
     """
     samples = drop_repeats(samples, "samples")
     reference = drop_repeats(atlas.replicates, "atlas")
@@ -55,14 +56,33 @@ def match_markers(
         whole = replace(atlas, replicates=reference)
         kept = count_own(whole, np.unique(links.atlas_rows))
         atlas = with_losses(atlas, count_own(whole, absent), kept, "the samples lack them")
-    return (
-        _pool(samples, links.markers, links.sample_rows, links.sample_markers),
-        replace(
-            atlas,
-            replicates=_pool(reference, links.markers, links.atlas_rows, links.atlas_markers),
-            unmatched=len(absent),
-        ),
-    )
+    reference = _pool(reference, links.markers, links.atlas_rows, links.atlas_markers)
+    kinds = evidence_of(samples.markers)[links.sample_rows[np.searchsorted(links.sample_markers, np.arange(shared))]]
+    atlas = counted_as(replace(atlas, replicates=reference, unmatched=len(absent)), kinds)
+    return _pool(samples, atlas.replicates.markers, links.sample_rows, links.sample_markers), atlas
+
+
+def evidence_for(atlas: Atlas, given: MarkerTable | None = None) -> Kinds:
+    """What to count at each of the atlas's markers. A table that will be compared with the counts has the last word."""
+    kinds = choose_evidence(atlas)
+    if given is None or (kinds == evidence_of(atlas.replicates.markers)).all():
+        return kinds
+    if EVIDENCE not in given.markers:
+        log.warning("Fragments are not used, since the samples and the controls do not both have them.")
+        return np.full(len(kinds), CPGS, object)
+    rows, stated = _equal(_keys(atlas.replicates.markers), _keys(given.markers))
+    own = evidence_of(given.markers)[stated]
+    kinds[rows] = np.where(np.isin(own, UXM_KINDS), kinds[rows], own)
+    return kinds
+
+
+def refuse_other_evidence(samples: pd.DataFrame, controls: pd.DataFrame) -> None:
+    """Given both tables' markers."""
+    if (EVIDENCE in samples or EVIDENCE in controls) and ("probe" in samples) == ("probe" in controls):
+        rows, others = _equal(_keys(samples), _keys(controls))
+        kinds = evidence_of(samples)[rows], evidence_of(controls)[others]
+        if (kinds[0] != kinds[1]).any():
+            raise InputError(mismatch(*kinds, "controls"))
 
 
 def marker_regions(atlas: Atlas, manifest: pd.DataFrame | None = None) -> pd.DataFrame:

@@ -19,7 +19,7 @@ from workflow_lib.tables import Atlas
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # adds the columns of fragments; an atlas without them is still written as 1
 VERSION_KEY = "cytosift atlas format"
 REPLICATE_MARK = "|"
 DONOR_KEY, LOST_KEY = "donor of", "markers lost by"
@@ -73,7 +73,8 @@ def write_atlas(path: StrPath, atlas: Atlas) -> None:
     pairs = zip(_names(columns), atlas.donors, strict=True) if atlas.donors else ()
     donors = [f"{DONOR_KEY} {quote(name, '|')}: {quote(donor, '|')}" for name, donor in pairs]
     lost = [f"{LOST_KEY} {quote(name)}: {count}" for name, count in atlas.lost.items()]
-    comments = (f"{VERSION_KEY}: {FORMAT_VERSION}", *build, *donors, *lost)
+    version = 1 if atlas.replicates.fragments is None else FORMAT_VERSION
+    comments = (f"{VERSION_KEY}: {version}", *build, *donors, *lost)
     write_marker_table(path, replace(atlas.replicates, names=columns), comments=comments)
 
 

@@ -1,10 +1,12 @@
 """Read counts summed over regions."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from workflow_lib.calls.cpgs import Calls, joined, together
+from workflow_lib.calls.cpgs import Calls, CpGCounts, joined, together
 from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath
 from workflow_lib.genome.contigs import contig_key
@@ -22,6 +24,11 @@ def sum_calls(path: StrPath, regions: pd.DataFrame) -> tuple[NDArray[np.int64], 
             f"{path} has calls on {listing(calls.chroms)}, but markers are on {listing(regions['chrom'].unique())}. "
             "No contig matches: check that both come from the same genome."
         )
+    return sum_blocks(calls, regions)
+
+
+def sum_blocks(calls: Iterable[CpGCounts], regions: pd.DataFrame) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    rows_on = rows_by_contig(regions)
     bounds = regions[["start", "end"]].to_numpy(dtype=np.int64).clip(0, 2**31 - 1).astype(np.int32)
     sums = np.zeros((2, len(regions)), dtype=np.int64)
     for blocks in together(block for block in calls if contig_key(block.chrom) in rows_on):

@@ -20,6 +20,7 @@ from workflow_lib.io.spreadsheet import as_numbers, listing, read_table
 from workflow_lib.tables import REGION, Floats
 
 DESCRIPTIVE = ("startcpg", "endcpg", "target", "name", "direction")
+CPG_NUMBERS = ["startCpG", "endCpG"]
 MIN_PLACED = 0.9  # of markers; on another build about 1 in 100 fits by chance
 
 
@@ -44,7 +45,7 @@ def is_uxm_atlas(path: StrPath) -> bool:
 def read_uxm_atlas(path: StrPath, genome: Genome | None = None) -> UxmAtlas:
     """Repeated markers and those with a missing share are dropped. With `genome`, another build is refused.
 
-    The markers also have their target as `cell_type`.
+    The markers also have their target as `cell_type`, and wgbstools' numbers as `startCpG` and `endCpG`.
     """
     if not is_uxm_atlas(path):
         raise InputError(
@@ -67,8 +68,9 @@ def read_uxm_atlas(path: StrPath, genome: Genome | None = None) -> UxmAtlas:
         )
 
     markers = read_intervals(path)[REGION].assign(cell_type=column["target"].to_numpy(), direction=direction.to_numpy())
+    markers = markers.assign(**{name: as_numbers(path, column[name.lower()]) for name in CPG_NUMBERS})
     if genome is not None:
-        _check_build(path, markers, as_numbers(path, column["endcpg"]) - as_numbers(path, column["startcpg"]), genome)
+        _check_build(path, markers, (markers["endCpG"] - markers["startCpG"]).to_numpy(), genome)
     distinct = ~markers.duplicated([*REGION, "direction"]).to_numpy()
     keep = distinct & np.isfinite(shares).all(axis=1)
     if not keep.any():

@@ -1,4 +1,4 @@
-"""Estimate proportions from a table of counts or levels."""
+"""Estimate proportions from a table of counts or levels, or from call files."""
 
 import argparse
 import logging
@@ -39,15 +39,19 @@ OPTIONS: dict[str, dict[str, tuple[Any, str]]] = {
         "covariates": (lambda text: text.split(","), "columns to adjust for, with commas between"),
     },
 }
-INPUTS = ("samples", "reference", "cell_types", "manifest", "purity", "sheet", "controls", "weights", "tumour_levels")
+INPUTS = ("reference", "genome", "cell_types", "manifest", "purity", "sheet", "weights", "tumour_levels")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--samples", required=True, metavar="TABLE", help="counts or levels, or CelFiE's joined layout")
+    files: dict[str, Any] = {"action": "extend", "nargs": "+", "metavar": "FILE"}
+    add("--samples", required=True, **files, help="counts, levels or CelFiE's joined layout; or a call file per sample")
     add("--reference", metavar="TABLE", help="the atlas, or a public one's name; none for the joined layout")
     add("--out", required=True, metavar="DIR", type=Path)
-    add("--controls", metavar="TABLE", help="healthy samples to compare with; by default the sheet's baseline group")
+    add("--controls", **files, help="healthy samples to compare with; by default the sheet's baseline group")
+    add("--genome", metavar="FASTA", help="or hg38 or hg19; for call files that need one, such as .pat")
+    add("--format", metavar="F", type=str.lower, help="of the call files, if their content cannot decide")
+    add("--evidence", default="auto", choices=("auto", "cpgs"), type=str.lower, help="cpgs leaves fragments unused")
     add("--cell-types", metavar="TABLE", help="sample, cell_type and donor (optional), where columns are replicates")
     add("--manifest", metavar="TABLE", help="probes' positions, to join arrays with sequencing")
     add("--method", action="extend", nargs="+", metavar="M", help="one or more; adaptive by default")
@@ -91,7 +95,8 @@ def run(args: argparse.Namespace) -> None:
         for name in given[section] if not in_use else ():
             needed = "--sheet" if section == "statistics" else f"--method {section}"
             raise InputError(f"--{name.replace('_', '-')} has no effect without {needed}. Add that, or remove it.")
-    inputs = [path for name in INPUTS if (path := getattr(args, name)) and Path(path).is_file()]
+    named = [*args.samples, *(getattr(args, name) for name in INPUTS), *(args.controls or ())]
+    inputs = [path for path in named if path and Path(path).is_file()]
     refuse_overwriting(inputs, own_files(args.out))
     refuse_users_files(args.out, ["proportions.tsv", "qc.tsv", *["report.html"] * (not args.no_report)])
     sheet = read_per_sample(args.sheet) if args.sheet else None
@@ -101,7 +106,7 @@ def run(args: argparse.Namespace) -> None:
         raise_problems([f"{args.sheet}: {text}" for text in check_study(sheet, StudySettings(**given["statistics"]))])
 
     settings = {"methods": methods, "unknowns": args.unknowns, "seed": args.seed, "cell_groups": cell_groups(args)}
-    settings |= {"celfie": given["celfie"], "emeth": given["emeth"]}
+    settings |= {"celfie": given["celfie"], "emeth": given["emeth"], "evidence": args.evidence}
     cell_types, donors = read_cell_types(args.cell_types) if args.cell_types else (None, None)
     results = deconvolve(
         args.samples,
@@ -111,6 +116,8 @@ def run(args: argparse.Namespace) -> None:
         purity=args.purity or (args.sheet if sheet is not None and "purity" in sheet and "emeth" in methods else None),
         manifest=args.manifest,
         controls=args.controls,
+        genome=args.genome,
+        format=args.format,
         sheet=args.sheet,
         statistics=given["statistics"],
         **settings,

@@ -10,7 +10,9 @@ from pathlib import Path
 from workflow_lib.analysis.groups import group_members
 from workflow_lib.analysis.reference_checks import check_references
 from workflow_lib.atlas.cohort import gather_columns
+from workflow_lib.atlas.evidence import MEASURED_ALIKE
 from workflow_lib.atlas.marker_tables import read_marker_table
+from workflow_lib.atlas.matching import refuse_other_evidence
 from workflow_lib.atlas.stored import read_atlas
 from workflow_lib.atlas.uxm_atlas import read_uxm_atlas
 from workflow_lib.caller.inspection import inspect_alignments
@@ -24,6 +26,7 @@ from workflow_lib.io.spreadsheet import listing
 from workflow_lib.project.model import Project
 from workflow_lib.project.provenance import digest, fingerprints
 from workflow_lib.project.sheets import Lane, Sample
+from workflow_lib.tables import EVIDENCE
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +60,7 @@ def check_project(project: Project, say: Callable[[str], None] | None = None) ->
         except InputError as error:
             return [*problems, str(error)]
     problems += _build_problems(project, genome)
-    for check in (_check_atlas, _check_controls, _check_tables):
+    for check in (_check_atlas, _check_controls, _check_tables, _check_evidence):
         try:
             check(project, genome)
         except InputError as error:
@@ -115,6 +118,20 @@ def _check_controls(project: Project, genome: Genome | None) -> None:
             read_controls(files["controls"], None, files["atlas"], files.get("manifest"))
         else:
             read_marker_table(files["controls"])
+
+
+def _check_evidence(project: Project, genome: Genome | None) -> None:
+    lacking, tables = project.without_fragments(project.cohort), project.cohort[0].kind == "table"
+    if project.reference_has_fragments and 0 < len(lacking) < len(project.cohort):
+        log.warning(MEASURED_ALIKE, listing(lacking))
+    paths = [sample.files[0] for sample in project.cohort] if tables else []
+    if "controls" not in project.files or not all(map(os.path.exists, [project.files["controls"], *paths])):
+        return
+    controls = read_marker_table(project.files["controls"]).markers
+    if tables:
+        refuse_other_evidence(gather_columns(paths, [sample.name for sample in project.cohort]).markers, controls)
+    elif not project.uses_fragments:
+        refuse_other_evidence(controls.drop(columns=EVIDENCE, errors="ignore"), controls)
 
 
 def _check_tables(project: Project, genome: Genome | None) -> None:

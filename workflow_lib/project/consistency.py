@@ -59,17 +59,14 @@ def _method_conflicts(project: Project) -> Iterator[str]:
     if "celfie" in methods and unknowns != "auto" and 0 < len(project.cohort) <= unknowns:
         yield f"config: 'unknowns' is {unknowns}, too many for celfie on {len(project.cohort)} sample(s). Lower it."
     advice = "Give reads, alignments or .pat files on this build, or choose another"
-    without = [s.name for s in project.samples.values() if not s.has_fragments or s.build != project.config["build"]]
-    if lacking := [sample.name for sample in project.cohort if sample.name in without]:
+    if project.uxm_atlas and project.config["evidence"] == "cpgs":
+        yield "config: a UXM atlas has no counts of single CpGs. Remove 'evidence', or choose another atlas."
+    if lacking := project.without_fragments(project.cohort):
         if project.uxm_atlas:
             yield f"config: a UXM atlas needs fragments, which {listing(lacking)} lack. {advice} atlas."
         for method in sorted(set(methods) & set(FRAGMENT_METHODS)):
             yield f"config: the method {method} needs fragments, which {listing(lacking)} lack. {advice} method."
-    if (
-        "uxm" in methods
-        and not project.uxm_atlas
-        and (not project.references or project.cell_types.keys() & set(without))
-    ):
+    if "uxm" in methods and not project.reference_has_fragments:
         yield f"config: uxm needs a UXM atlas, such as uxm-u25, or references with fragments. {advice} method."
 
 

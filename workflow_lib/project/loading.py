@@ -11,7 +11,7 @@ import pandas as pd
 
 from workflow_lib.align.index import find_index
 from workflow_lib.analysis.emeth_inputs import NAMED_WEIGHTS
-from workflow_lib.atlas.marker_tables import is_marker_table, read_marker_table
+from workflow_lib.atlas.marker_tables import has_fragment_columns, is_marker_table, read_marker_table
 from workflow_lib.atlas.public import ATLASES, CHAINS, GENOMES, MANIFESTS
 from workflow_lib.atlas.uxm_atlas import is_uxm_atlas
 from workflow_lib.errors import InputError, raise_problems, suggest
@@ -135,6 +135,8 @@ def _locate_files(project: Project, problems: list[str]) -> None:
                 path = files[setting] = sources.local(text)
                 if setting == "atlas":
                     project.uxm_atlas = "Atlas.U" in path if path in sources.downloads else is_uxm_atlas(path)
+                    if not project.uxm_atlas:
+                        project.atlas_fragments = path in sources.downloads or has_fragment_columns(path)
 
     if "index" in config and any(sample.kind == "fastq" for sample in project.samples.values()):
         with _noting(problems, "config: 'index': "):

@@ -27,6 +27,21 @@ class Project:
     files: dict[str, str] = field(default_factory=dict)  # local path by setting, for the files that are in use
     chains: dict[str, str] = field(default_factory=dict)  # local path by the build that it lifts from
     uxm_atlas: bool = False  # the atlas holds shares of fragments rather than levels
+    atlas_fragments: bool = False  # a finished atlas keeps its references' fragments, or is not here yet and may
+
+    def without_fragments(self, samples: Iterable[Sample]) -> list[str]:
+        return [s.name for s in samples if not s.has_fragments or s.build != self.config["build"]]
+
+    @property
+    def reference_has_fragments(self) -> bool:
+        built = bool(self.references) and not self.without_fragments(self.references)
+        return built or self.uxm_atlas or self.atlas_fragments
+
+    @property
+    def uses_fragments(self) -> bool:
+        """Whether the cohort is counted by fragments, at the markers where the atlas can use them."""
+        wanted = self.config["evidence"] == "auto"
+        return wanted and self.reference_has_fragments and not self.without_fragments(self.cohort)
 
     @property
     def has_purity(self) -> bool:

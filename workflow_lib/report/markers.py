@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from workflow_lib.analysis.results import Results
 from workflow_lib.report.cohort import Cohort
-from workflow_lib.tables import Floats
+from workflow_lib.tables import EVIDENCE, Floats
 
 MOST_PER_TYPE, LEAST_PER_TYPE = 30, 3
 CELLS = 500_000  # samples x markers that the page holds, at 8 bytes each
@@ -40,7 +40,8 @@ def model_levels(cohort: Cohort, rows: NDArray[np.intp]) -> pd.DataFrame:
     atlas = cohort.results.atlas
     levels = pd.DataFrame(atlas.pooled.levels[:, rows], list(atlas.cell_types))
     learned = cohort.results.details.get(cohort.headline, {}).get("levels")
-    if learned is not None:
+    # Learned levels may be those of single CpGs, where the samples are counted by fragments.
+    if learned is not None and (EVIDENCE in learned) == (EVIDENCE in atlas.pooled.markers):
         names = [name for name in cohort.shares if name in learned]
         levels = learned[names].iloc[rows].reset_index(drop=True).T.combine_first(levels)
     return levels.reindex(cohort.shares.columns)

@@ -3,7 +3,10 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import pandas as pd
+
 from workflow_lib import __version__
+from workflow_lib.atlas.evidence import M_PAIRS, U_PAIRS, UXM_KINDS, evidence_of
 from workflow_lib.report.cohort import Cohort
 from workflow_lib.report.excess import SUSPECT
 from workflow_lib.report.wording import count, series
@@ -73,6 +76,15 @@ def _estimation(cohort: Cohort, provenance: Mapping[str, Any]) -> Iterator[str]:
         f"{count(len(atlas.cell_types), 'cell type')} ({count(len(atlas.labels), 'reference methylome')}), "
         f"by {headline}{', and for comparison by ' + series(others) if others else ''}."
     )
+    kinds = pd.Series(evidence_of(atlas.pooled.markers))
+    if paired := int(kinds.isin([U_PAIRS, M_PAIRS]).sum()):
+        yield (
+            f"At {count(paired, 'marker')}, the adaptive estimator, any comparison with controls and the plots used "
+            "fragments: the share of pairs of CpGs on one molecule that were both unmethylated (or both methylated, "
+            "where most types are unmethylated), turned so that high means methylated."
+        )
+    elif kinds.isin(UXM_KINDS).any():
+        yield "Methylation was measured on fragments, classified as in the UXM atlas (Loyfer et al. 2023)."
     if "auto" in list(cohort.results.details.get("celfie", {}).get("fit", {}).get("algorithm", ())):
         yield (
             "Unlike the published algorithm, celfie kept the atlas's levels fixed, and learned an unknown cell type "

@@ -60,6 +60,7 @@ def page_tables(cohort: Cohort) -> dict[str, Table]:
         for column, (heading, form) in _QC_COLUMNS.items()
         if column in qc and qc[column].notna().any()
     ]
+    measured += [_words("Evidence", qc["evidence"])] if "evidence" in qc else []
     remarks = [_words("Remarks", qc["reasons"], "prose")] if qc["reasons"].any() else []
     return {
         "doubtful": Table([*_who(doubtful), _words("Why", doubtful["reasons"], "prose")]),

@@ -1,0 +1,132 @@
+"""What is counted at each marker: CpGs one by one, or pairs of CpGs on one fragment.
+
+Most types have scattered unmethylated CpGs at another type's marker, but seldom two on one molecule. So the share of
+pairs that are wholly unmethylated has a far lower background than the level has. It is a mean over fragments, and so
+mixes linearly, as levels do. Turned so that high means methylated, it goes in an ordinary count table.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from workflow_lib.calls.fragments import Fragments
+from workflow_lib.errors import InputError
+from workflow_lib.tables import EVIDENCE, Atlas, Floats, MarkerTable
+
+Kinds = NDArray[np.object_]  # (n_markers,)
+
+CPGS, U_PAIRS, M_PAIRS = "CpGs", "U pairs", "M pairs"
+UXM_KINDS = tuple(f"{direction}{min_cpgs}" for direction in "UM" for min_cpgs in range(3, 10))
+KINDS = (CPGS, U_PAIRS, M_PAIRS, *UXM_KINDS)
+WEIGHTS = np.array([0, 0.25, 0.75, 1])  # of a fragment with 0, 1, 2, and 3 or more CpGs
+MIN_PAIRED = 0.1  # of the references' fragments at a marker
+USUAL = 0.7  # the level that most types must pass for unmethylated pairs to be rare; likewise for methylated ones
+MEASURED_ALIKE = "No sample's fragments are used, so that all are measured alike: %s has none."
+DECIMALS = 3  # as in the file, so that a copy of a table gives the same digits
+
+
+def evidence_of(markers: pd.DataFrame) -> Kinds:
+    return markers[EVIDENCE].to_numpy(object) if EVIDENCE in markers else np.full(len(markers), CPGS, object)
+
+
+def with_evidence(markers: pd.DataFrame, kinds: Kinds) -> pd.DataFrame:
+    """A table of CpG counts alone has no such column."""
+    plain = markers.drop(columns=EVIDENCE, errors="ignore")
+    return plain if (kinds == CPGS).all() else plain.assign(**{EVIDENCE: kinds})
+
+
+def describe_evidence(table: MarkerTable) -> str:
+    return "fragments" if EVIDENCE in table.markers else "levels" if table.depth is None else CPGS
+
+
+def with_fragments(references: MarkerTable, fragments: Mapping[str, Fragments]) -> MarkerTable:
+    """The references' table, keeping the fragments that are given by name."""
+    cells = np.full(references.levels.shape, None, object)
+    for name, own in fragments.items():
+        cells[references.names.index(name)] = own.as_cells(len(references.markers))
+    return replace(references, fragments=cells) if fragments else references
+
+
+def stored_fragments(atlas: Atlas) -> dict[int, Fragments]:
+    """By row, those of the replicates that came with fragments."""
+    cells = () if atlas.replicates.fragments is None else atlas.replicates.fragments
+    return {row: Fragments.from_cells(own) for row, own in enumerate(cells) if own[0] is not None}
+
+
+def keeps_fragments(atlas: Atlas) -> bool:
+    return atlas.replicates.fragments is not None and None not in atlas.replicates.fragments[:, 0]
+
+
+def choose_evidence(atlas: Atlas) -> Kinds:
+    """Pairs, where the references have them and the types leave one kind of pair rare."""
+    n_markers = len(atlas.replicates.markers)
+    if not keeps_fragments(atlas):
+        return evidence_of(atlas.replicates.markers)
+    paired, total = np.zeros((2, n_markers))
+    for own in stored_fragments(atlas).values():
+        paired += np.bincount(own.marker, own.count * (own.called > 1), n_markers)
+        total += np.bincount(own.marker, own.count, n_markers)
+    levels = atlas.pooled.levels
+    usual = np.ma.median(np.ma.masked_invalid(levels), axis=0).filled(0.5)
+    if len(levels) == 2 and 1 / 3 <= np.mean(levels[0] < levels[1]) <= 2 / 3:
+        # Either may be the rare one. With markers for both, each gains more at its own than it loses at the other's.
+        usual = levels.max(axis=0)
+    kinds = np.select([usual >= USUAL, usual <= 1 - USUAL], [U_PAIRS, M_PAIRS], CPGS)
+    return np.where(paired > MIN_PAIRED * total, kinds, CPGS).astype(object)
+
+
+def count_evidence(fragments: Fragments, kinds: Kinds) -> tuple[Floats, Floats]:
+    """`meth` and `depth` at each marker. A fragment with one CpG counts as that CpG, so short reads lose nothing."""
+    n, k = fragments.called, fragments.methylated
+    upward = (kinds == M_PAIRS)[fragments.marker]
+    rare = np.where(upward, k, n - k)
+    share = np.where(n > 1, rare * (rare - 1) / np.maximum(n * (n - 1), 1), rare)
+    weight = WEIGHTS[np.minimum(n, len(WEIGHTS) - 1)]
+    meth, depth, squares = (
+        np.bincount(fragments.marker, fragments.count * weight * x, len(kinds))
+        for x in (np.where(upward, share, 1 - share), 1, weight)
+    )
+    # The depth is the number of fragments of equal weight that would be as precise.
+    scaled = np.array([meth, depth]) * depth / np.maximum(squares, 1e-9)
+    meth, depth = np.where(kinds == CPGS, fragments.sums(len(kinds)), scaled.round(DECIMALS))
+    return meth, depth
+
+
+def count_cohort(table: MarkerTable, fragments: Iterable[Fragments], kinds: Kinds) -> MarkerTable:
+    """The table again, from each of its names' fragments."""
+    counts = np.stack([count_evidence(own, kinds) for own in fragments], axis=1)
+    return MarkerTable.from_counts(with_evidence(table.markers, kinds), table.names, *counts)
+
+
+def counted_as(atlas: Atlas, kinds: Kinds) -> Atlas:
+    """The atlas, counted as the samples were. `kinds` are theirs, row for row with its markers."""
+    table = atlas.replicates
+    if (kinds == (own := evidence_of(table.markers))).all():
+        return atlas
+    if not keeps_fragments(atlas) or np.isin(kinds, UXM_KINDS).any():
+        raise InputError(mismatch(kinds, own, "atlas"))
+    recounted = count_cohort(table, stored_fragments(atlas).values(), kinds)
+    return replace(atlas, replicates=replace(recounted, fragments=table.fragments))
+
+
+def mismatch(samples: Kinds, others: Kinds, owner: str) -> str:
+    """Why the samples cannot go with the atlas or the controls, and what to do."""
+    differ = samples != others
+    kinds = samples[differ.argmax()], others[differ.argmax()]
+    words = ["single CpGs" if kind == CPGS else f"fragments ('{kind}')" for kind in kinds]
+    if (samples == CPGS).all():
+        advice = (
+            "Give the samples as reads, alignments or .pat files, or as a run's evidence.tsv rather than its "
+            f"counts.tsv; or else give CpG counts for the {owner} too."
+        )
+    elif (others == CPGS).all():
+        advice = f"Give the samples as CpG counts, as in a run's counts.tsv, or give the {owner} with fragments."
+    else:
+        advice = "They were counted for different atlases. Count both for one."
+    return (
+        f"At {differ.sum():,} of {len(differ):,} markers the evidence differs: {words[0]} in the samples, but "
+        f"{words[1]} in the {owner}. These cannot be compared. {advice}"
+    )

@@ -1,0 +1,129 @@
+"""Call files as samples, outside the workflow: one sample each, summed over an atlas's markers."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from workflow_lib.analysis.fragment_methods import Counted, FragmentData, classes_as_counts
+from workflow_lib.atlas.evidence import CPGS, Kinds, count_evidence, with_evidence
+from workflow_lib.atlas.partial import refuse_other_regions
+from workflow_lib.atlas.sums import sum_blocks
+from workflow_lib.atlas.uxm_atlas import CPG_NUMBERS, UxmAtlas
+from workflow_lib.calls.pat import is_pat, read_pat
+from workflow_lib.calls.reader import inspect_call_file, read_call_file
+from workflow_lib.errors import InputError
+from workflow_lib.files import StrPath
+from workflow_lib.genome.fasta import Genome
+from workflow_lib.genome.intervals import starts_with_region
+from workflow_lib.io.columns import read_head
+from workflow_lib.io.delimited import Table
+from workflow_lib.io.spreadsheet import listing
+from workflow_lib.logs import Progress
+from workflow_lib.project.kinds import file_kind
+from workflow_lib.tables import MarkerTable
+
+COMPRESSED = (".gz", ".bgz", ".bz2", ".xz", ".zst", ".zip")
+CALL_ENDINGS = (".bedgraph", ".cov", ".bedmethyl", ".cgmap", ".beta", ".lbeta", ".bw", ".bigwig", ".parquet", ".pat")
+
+
+def holds_calls(path: StrPath, genome: Genome | None) -> bool:
+    """Of a file that is not plainly a table. If it is neither, this picks the reader whose complaint will help."""
+    if file_kind(os.fspath(path)) != "calls" or _uncompressed(path).suffix.lower() in CALL_ENDINGS or _is_pat(path):
+        return True
+    try:
+        return bool(inspect_call_file(path, genome=genome))
+    except InputError:
+        table = Table(path)
+        # The table reader takes headerless counts too: coordinates, then two or more pairs of numbers.
+        pairs = len(cells := table.header[3:]) >= 4 and len(cells) % 2 == 0 and all(c[:1].isdigit() for c in cells)
+        return starts_with_region(table) and not pairs
+
+
+def without_fragments(paths: Sequence[StrPath]) -> list[StrPath]:
+    return [path for path in paths if not _is_pat(path)]
+
+
+def sum_files(
+    paths: Sequence[StrPath],
+    regions: pd.DataFrame,
+    kinds: Kinds,
+    genome: Genome | None,
+    *,
+    format: str | None = None,
+    build: str | None = None,
+    uxm_atlas: UxmAtlas | None = None,
+    keep_fragments: bool = False,
+) -> Counted:
+    """`kinds` says what to count at each of `regions`, beside its CpGs."""
+    names = _names(paths)
+    for path in paths:
+        _check(path, genome, uxm_atlas, keep_fragments)
+    paired = uxm_atlas is None and bool((kinds != CPGS).any())
+    counts, pairs = np.zeros((2, 2, len(paths), len(regions)))
+    notes: dict[str, dict[str, Any]] = {name: {} for name in names}
+    kept, progress = [], Progress("Reading the call files", len(paths))
+    for row, (path, name) in enumerate(zip(paths, names, strict=True)):
+        if uxm_atlas is not None or paired or keep_fragments:
+            fragments = read_pat(path, genome, regions if uxm_atlas is None else uxm_atlas.markers)
+            counts[:, row] = fragments.sums(len(regions))
+            kept += [fragments] * keep_fragments
+        else:
+            blocks = read_call_file(path, genome=genome, format=format, build=build, notes=notes[name])
+            counts[:, row] = sum_blocks(blocks, regions)
+        try:
+            refuse_other_regions(notes[name], regions)
+            if not counts[1, row].any():
+                raise InputError("None of the markers is covered. Check that the file is on the atlas's build.")
+            if uxm_atlas is not None:
+                counts[:, row] = classes_as_counts(fragments, uxm_atlas)
+            elif paired:
+                pairs[:, row] = count_evidence(fragments, kinds)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+        progress.update(row + 1)
+    plain = regions.reset_index(drop=True)
+    marked = with_evidence(plain, kinds)
+    return Counted(
+        MarkerTable.from_counts(plain if paired else marked, names, *counts),
+        MarkerTable.from_counts(marked, names, *pairs) if paired else None,
+        FragmentData(kept, uxm_atlas) if keep_fragments else None,
+        notes,
+    )
+
+
+def _check(path: StrPath, genome: Genome | None, uxm_atlas: UxmAtlas | None, needs_fragments: bool) -> None:
+    kind = file_kind(os.fspath(path))
+    if kind == "table":
+        raise InputError(f"{path} is a table of samples. Give one table alone, or only call files.")
+    if kind != "calls":
+        raise InputError(f"{path} holds reads or alignments. List it in a project's sheet, and use `cytosift run`.")
+    if not _is_pat(path):
+        if uxm_atlas is not None or needs_fragments:
+            what = "A UXM atlas needs" if uxm_atlas else "The methods uxm and fragment need"
+            raise InputError(f"{path} has no fragments. {what} .pat files: give those, or choose another.")
+    elif genome is None and (uxm_atlas is None or uxm_atlas.markers[CPG_NUMBERS].isna().any(axis=None)):
+        raise InputError(f"{path} numbers CpGs and has no coordinates. Give the --genome that wgbstools used.")
+
+
+def _is_pat(path: StrPath) -> bool:
+    try:
+        return is_pat(read_head(path))
+    except InputError:  # as of a binary file; its reader will say if it is damaged
+        return False
+
+
+def _uncompressed(path: StrPath) -> Path:
+    return Path(path).with_suffix("") if Path(path).suffix.lower() in COMPRESSED else Path(path)
+
+
+def _names(paths: Sequence[StrPath]) -> list[str]:
+    names = [_uncompressed(path).stem for path in paths]
+    for name in [name for name, count in Counter(names).items() if count > 1][:1]:
+        same = (path for path, own in zip(paths, names, strict=True) if own == name)
+        raise InputError(f"{listing(same)} would each be the sample '{name}'. Give each file once, with its own name.")
+    return names
