@@ -10,7 +10,9 @@ import pandas as pd
 
 from workflow_lib.analysis.results import Results
 from workflow_lib.report.page import write_report
+from workflow_lib.stats.against_controls import with_controls
 from workflow_lib.stats.findings import StudySettings, analyse
+from workflow_lib.stats.study import read_study
 from workflow_lib.tables import Atlas, MarkerTable
 
 PROVENANCE = {"settings": {"seed": 0}, "inputs": {}, "versions": {}, "multiqc": None}
@@ -48,6 +50,17 @@ def simulate(samples, cell_types, groups=("control", "case"), markers_per_type=1
     return results, pd.DataFrame(sheet, index=range(2, n + 2)).astype(str)
 
 
+def monitored(results, sheet):
+    """With the comparison and time courses: each subject has four draws, but each control has one."""
+    patient = sheet["group"] != "control"
+    draw = patient.cumsum() - 1
+    sheet = sheet[["sample", "group", "concentration"]].assign(
+        subject=("subject " + (draw // 4).astype(str)).where(patient, sheet["sample"]),
+        day=(28 * (draw % 4)).astype(str),
+    )
+    return with_controls(results, {}, read_study(sheet, StudySettings())), sheet
+
+
 def browse(report):
     """Print the CPU time that the page's main thread takes for each thing that a reader does."""
     from playwright.sync_api import sync_playwright
@@ -79,6 +92,9 @@ def main():
     parser.add_argument("--samples", type=int, nargs="+", default=[15, 1000])
     parser.add_argument("--types", type=int, default=40)
     parser.add_argument("--survival", action="store_true", help="add survival, concentration and age to the sheet")
+    parser.add_argument(
+        "--controls", action="store_true", help="compare with the controls, and follow subjects instead"
+    )
     parser.add_argument("--out", type=Path, help="keep the reports here")
     parser.add_argument("--browser", action="store_true", help="time the last page in the chromium on PATH")
     args = parser.parse_args()
@@ -91,8 +107,12 @@ def main():
         for n in args.samples:
             results, sheet = simulate([f"sample {i}" for i in range(n)], [f"type {i}" for i in range(args.types)])
             folder = Path(args.out or scratch, str(n))
+            if args.controls:
+                results, sheet = monitored(results, sheet)
             with stopwatch() as statistics:
-                if args.survival:
+                if args.controls:
+                    findings = analyse(results, sheet, StudySettings())
+                elif args.survival:
                     findings = analyse(results, sheet, StudySettings(variables=["age"]))
                 else:
                     findings = analyse(results, sheet[["sample", "group"]], StudySettings())

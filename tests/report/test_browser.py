@@ -1,12 +1,12 @@
 """The report in real headless Chromium, from a file, with names that look like markup, formulas and mathematics."""
 
-import shutil
 from dataclasses import replace
 
 import pandas as pd
 import pytest
 
-from benchmarks.report import BROWSER_FLAGS, simulate
+from benchmarks.report import simulate
+from tests.report.browsing import column, printed, visit
 from workflow_lib.report.page import write_report
 from workflow_lib.stats.findings import StudySettings, analyse
 
@@ -25,28 +25,13 @@ def study():
 
 
 @pytest.fixture(scope="module")
-def page(study, need, tmp_path_factory):
-    need("chromium")
-    playwright = pytest.importorskip("playwright.sync_api")
+def page(study, browser, tmp_path_factory):
     results, sheet = study
     folder = tmp_path_factory.mktemp("report")
     provenance = {"settings": {"a": {"b": "<b>"}}, "inputs": {"<b>.tsv": "c0ffee"}, "versions": {"numpy": "2"}}
     findings = analyse(results, sheet, StudySettings(variables=["age"]))
     write_report(folder, results, findings, provenance | {"multiqc": "qc/multiqc.html"})
-    address, requests, complaints = (folder / "report.html").as_uri(), [], []
-    with playwright.sync_playwright() as driver:
-        page = driver.chromium.launch(executable_path=shutil.which("chromium"), args=BROWSER_FLAGS).new_page()
-        page.on("request", lambda request: requests.append(request.url))
-        page.on("console", lambda message: complaints.append(message.text))
-        page.on("pageerror", complaints.append)
-        page.goto(address)
-        yield page
-    assert [url for url in requests if not url.startswith("data:")] == [address]
-    assert complaints == []
-
-
-def column(page, table, position):
-    return page.locator(f"{table} tbody td:nth-child({position})").all_text_contents()
+    yield from visit(browser, folder)
 
 
 def test_it_opens_with_the_finding_and_the_failed_sample(page):
@@ -111,3 +96,9 @@ def test_values_show_on_hover(page, study):
     expected = study[0].proportions.set_index(["sample", "method", "cell_type"])["proportion"]
     assert sample == "$x^{$"
     assert float(share[:-1]) == pytest.approx(100 * expected[sample, "adaptive", cell_type], abs=0.06)
+
+
+def test_without_controls_a_sample_prints_its_shares(page):
+    page.select_option("#sample-choice", label="001")
+    (text,) = printed(page, "#print-one")
+    assert text.startswith("001") and "Share" in text and "For research use only" in text

@@ -21,7 +21,7 @@ from workflow_lib.stats.monitoring import IN_GENOMES
 
 MOST_PANELS = 12
 BAND, UNUSABLE = "#D5E3F0", "#7B8189"
-ARROWS = {"risen": "▲", "fallen": "▼"}
+ARROWS = {"risen": "▲ ", "fallen": "▼ "}
 FILLS = {RAISED: COLOURS[RAISED], LOWERED: COLOURS[LOWERED]}
 
 
@@ -53,7 +53,7 @@ def _plot(cohort: Cohort, courses: Courses, rows: pd.DataFrame, in_genomes: bool
     what = "Excess over the controls" if courses.is_excess else "Share of the DNA"
     in_units = f"{'Excess genome' if courses.is_excess else 'Genome'} equivalents per mL"
     figure.supylabel(in_units if in_genomes else what)
-    _legend(figure, pd.concat(shown), courses.is_excess)
+    _legend(figure, pd.concat(shown), courses.is_excess, in_genomes)
     caption = "Bars are 95% intervals. The scale is even near zero and logarithmic beyond, so that small values show."
     if in_genomes:
         caption += " These are the shares times each draw's concentration; the calls are those of the shares."
@@ -97,7 +97,7 @@ def _panel(axes: Axes, own: pd.DataFrame, limits: list[float], in_genomes: bool,
             + (number if in_genomes else percent)(value) * (len(x) <= labels)
         )
         if text and judged:
-            look: dict[str, Any] = {"ha": "center", "size": 8, "weight": "bold" if step in ARROWS else "normal"}
+            look: dict[str, Any] = {"ha": "center", "size": 8, "weight": "bold" if arrow else "normal"}
             axes.annotate(text, (at, height), (0, 5), textcoords="offset points", in_layout=False, **look)
     ticks = _ticks(
         even, bottom, top if in_genomes else min(top, np.arcsinh(1.01 / even)), (top - bottom) / (14 + labels)
@@ -127,7 +127,7 @@ def _ticks(even: float, bottom: float, top: float, gap: float) -> list[float]:
     return sorted(ticks)
 
 
-def _legend(figure: Figure, rows: pd.DataFrame, is_excess: bool) -> None:
+def _legend(figure: Figure, rows: pd.DataFrame, is_excess: bool, in_genomes: bool) -> None:
     def mark(shape: str, fill: str, edge: str = INK) -> Line2D:
         return Line2D([], [], linestyle="", marker=shape, markerfacecolor=fill, markeredgecolor=edge)
 
@@ -135,8 +135,8 @@ def _legend(figure: Figure, rows: pd.DataFrame, is_excess: bool) -> None:
     if is_excess:
         entries = {"controls' range (95%)": Patch(color=BAND), "not raised": mark("o", "white")}
         entries |= {state: mark("o", fill) for state, fill in FILLS.items() if (rows["state"] == state).any()}
-    entries["▲▼ changed since the previous draw"] = Line2D([], [], color=INK, lw=1.7)
-    entries["unchanged"] = Line2D([], [], color=UNUSABLE, lw=1, linestyle=":")
+    entries[f"{'' if in_genomes else '▲▼ '}share changed since the previous draw"] = Line2D([], [], color=INK, lw=1.7)
+    entries["share unchanged"] = Line2D([], [], color=UNUSABLE, lw=1, linestyle=":")
     if not rows["usable"].all():
         entries["cannot be judged"] = mark("x", UNUSABLE, UNUSABLE)
     look: dict[str, Any] = {"ncols": len(entries), "columnspacing": 1, "handletextpad": 0.3, "fontsize": 8}

@@ -21,7 +21,8 @@ WORDS = {
     FAILED: "no call: failed",
     TOO_FEW_CONTROLS: "no call: too few controls",
 }
-COLOURS = {RAISED: "#B84400", LOWERED: "#56B4E9", RELATIVE: "#F5CF87", NORMAL: "#F1F3F5"}  # distinct in grey too
+# Orange against blue, and dark against light, so that every kind of colour blindness tells them apart.
+COLOURS = {RAISED: "#B84400", LOWERED: "#56B4E9", RELATIVE: "#F5CF87", NORMAL: "#F1F3F5"}
 PATIENT, CONTROL, SUSPECT, FAILED_CONTROL = "patient", "control", "suspect control", "failed control"
 
 

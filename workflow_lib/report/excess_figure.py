@@ -54,6 +54,7 @@ def call_plots(cohort: Cohort) -> Iterator[Plot]:
     present = [state for state in FILLS if state in (RAISED, NORMAL) or (states == state).any(axis=None)]
     handles = [Patch(facecolor=FILLS[state], edgecolor="#999999", lw=0.5) for state in present]
     signs = {RELATIVE: SIGNS[RELATIVE]} if cell > NUMBERED else SIGNS
+    signs = signs if any(named) else {}
     words = [f"{signs.get(state, '')} {WORDS[state]}".strip() for state in present]
     figure.legend(handles, words, loc="outside upper center", ncols=4 if width > 9 else 3, columnspacing=1.2)
     caption = "Each row is a sample."

@@ -83,10 +83,14 @@ def _remark(excess: Excess, judged: int) -> str:
     remark = "A healthy person has a 5% chance of being called raised in some type"
     if judged * FALSE_ALARMS >= 1:
         remark += f", so about {judged * FALSE_ALARMS:.0f} of {judged:,} would be by chance alone"
+    remark += "."
+    controls = excess.people.loc[excess.controls.intersection(excess.samples)]
+    if len(controls):
+        remark += f" Among the controls, it happened to {(controls['tone'] == RAISED).sum():,} of {len(controls):,}."
     if len(raised) <= SPELLED_OUT:
-        return f"{remark}."
-    by_type = (f"{name} in {n:,}" for name, n in raised["cell_type"].value_counts().items())
-    return f"Raised are {several(by_type, most=8)}. {remark}."
+        return remark
+    by_type = (f"{name} ({n:,})" for name, n in raised["cell_type"].value_counts().items())
+    return f"By type: {several(by_type, most=8)}. {remark}"
 
 
 def _rises(excess: Excess, study: Study) -> Iterator[Rise]:

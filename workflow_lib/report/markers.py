@@ -10,23 +10,27 @@ from workflow_lib.tables import EVIDENCE, Floats
 
 MOST_PER_TYPE, LEAST_PER_TYPE = 30, 3
 CELLS = 500_000  # samples x markers that the page holds, at 8 bytes each
+LEAST_SCATTER = 0.01  # of controls that happen to agree
 
 
 def telling_markers(results: Results) -> dict[str, NDArray[np.intp]]:
     """For each type, the markers where it lies furthest above or below every other type."""
     atlas = results.atlas
     levels, covered = atlas.pooled.levels, np.isfinite(results.samples.levels).any(axis=0)
-    most = np.clip(CELLS // (len(results.samples.names) * len(levels)), LEAST_PER_TYPE, MOST_PER_TYPE)
     margin = np.zeros_like(levels)
     if len(levels) > 1:
         margin = np.fmax(_lead(levels), _lead(-levels))
     score = np.where(np.isfinite(margin), margin, -2) - 2 * ~covered
-    best = np.argsort(-score, axis=1, kind="stable")[:, :most]
-    chosen = {}
-    for name, rows, scores in zip(atlas.cell_types, best, score, strict=True):
-        # A small atlas runs out of a type's own markers, and the next best hardly differ.
-        chosen[name] = rows[: max(int((scores[rows] > scores[rows[0]] / 4).sum()), LEAST_PER_TYPE)]
-    return chosen
+    return _best(results, score)
+
+
+def markers_behind_calls(results: Results, healthy: pd.DataFrame) -> dict[str, NDArray[np.intp]]:
+    """For each type, the markers where it lies furthest from the controls, given their scatter. Calls rest on these.
+
+    `healthy` is markers x controls. No patient has a say in the choice, so it cannot flatter a call.
+    """
+    mean, scatter = healthy.mean(axis=1).to_numpy(), np.hypot(healthy.std(axis=1).to_numpy(), LEAST_SCATTER)
+    return _best(results, np.nan_to_num(abs(results.atlas.pooled.levels - mean) / scatter))
 
 
 def marker_names(markers: pd.DataFrame) -> NDArray[np.object_]:
@@ -56,6 +60,17 @@ def fitted_levels(cohort: Cohort, rows: NDArray[np.intp]) -> Floats:
         levels = np.vstack([levels, tumour["tumour"].iloc[rows]])
     total = weights @ np.isfinite(levels)
     return np.divide(weights @ np.nan_to_num(levels), total, out=np.full_like(total, np.nan), where=total > 0)
+
+
+def _best(results: Results, score: np.ndarray) -> dict[str, NDArray[np.intp]]:
+    """`score` is types x markers."""
+    most = np.clip(CELLS // (len(results.samples.names) * len(score)), LEAST_PER_TYPE, MOST_PER_TYPE)
+    best = np.argsort(-score, axis=1, kind="stable")[:, :most]
+    chosen = {}
+    for name, rows, scores in zip(results.atlas.cell_types, best, score, strict=True):
+        # A small atlas runs out of a type's own markers, and the next best hardly differ.
+        chosen[name] = rows[: max(int((scores[rows] > scores[rows[0]] / 4).sum()), LEAST_PER_TYPE)]
+    return chosen
 
 
 def _lead(levels: Floats) -> Floats:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from workflow_lib import __version__
 from workflow_lib.report.cohort import Cohort
 from workflow_lib.report.excess import control_levels
-from workflow_lib.report.markers import fitted_levels, marker_names, model_levels
+from workflow_lib.report.markers import fitted_levels, marker_names, markers_behind_calls, model_levels
 from workflow_lib.report.packing import pack
 from workflow_lib.stats.findings import GENOMES_PER_NG
 
@@ -59,6 +59,10 @@ def _sample_data(cohort: Cohort) -> dict[str, Any]:
 
 def _marker_data(cohort: Cohort, markers: Markers, cell_groups: Mapping[str, Sequence[str]]) -> dict[str, Any]:
     """Arrays are samples x markers, flattened; `own` and `others` run parallel to `rows`."""
+    healthy = None
+    if cohort.excess and cohort.excess.made:
+        healthy = control_levels(cohort.results, cohort.excess.controls)
+        markers = markers_behind_calls(cohort.results, healthy)
     rows = np.unique(np.concatenate(list(markers.values())))
     samples = cohort.results.samples.take_markers(rows).take_names(list(cohort.shares.index))
     levels, by_type = model_levels(cohort, rows), []
@@ -77,14 +81,12 @@ def _marker_data(cohort: Cohort, markers: Markers, cell_groups: Mapping[str, Seq
         "names": list(marker_names(samples.markers)),
         "byType": by_type,
         "observed": pack(samples.levels),
-        "fitted": pack(fitted_levels(cohort, rows)),
         "depth": None if samples.depth is None else pack(samples.depth.round()),
     }
-    if cohort.excess and cohort.excess.made:
-        healthy = control_levels(cohort.results, cohort.excess.controls).iloc[rows]
-        low, high = healthy.T.quantile([0.025, 0.975]).to_numpy()
-        data |= {"mean": pack(healthy.mean(axis=1)), "low": pack(low), "high": pack(high)}
-    return data
+    if healthy is None:
+        return data | {"fitted": pack(fitted_levels(cohort, rows))}
+    low, high = healthy.iloc[rows].T.quantile([0.025, 0.975]).to_numpy()
+    return data | {"mean": pack(healthy.iloc[rows].mean(axis=1)), "low": pack(low), "high": pack(high)}
 
 
 def _comparison_data(cohort: Cohort) -> dict[str, Any] | None:
@@ -94,7 +96,7 @@ def _comparison_data(cohort: Cohort) -> dict[str, Any] | None:
     people, ranges = excess.people.loc[cohort.shares.index], excess.ranges.reindex(cohort.types)
     by_sample = {name: pack(people[name].to_numpy(object)) for name in ("role", "finding", "tone", "reasons")}
     numbers = {name: excess.wide(name) for name in ("excess", "lower", "upper", "detection_limit")}
-    words = {name: excess.wide(name).reindex(columns=cohort.types).fillna("") for name in ("state", "words")}
+    words = {name: excess.wide(name).reindex(columns=cohort.types, fill_value="") for name in ("state", "words")}
     packed = {name: pack(table.reindex(columns=cohort.types)) for name, table in (numbers | words).items()}
     packed |= {"low": pack(ranges["lower"]), "high": pack(ranges["upper"])}
     return {"made": excess.made, "controls": len(excess.controls), "packed": by_sample | packed}

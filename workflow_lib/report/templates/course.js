@@ -25,12 +25,12 @@ function courseChart(rows, sample, inGenomes) {
   const usable = rows.filter((row) => course.usable(row) && Number.isFinite(value(row)));
   const even = course.even(rows[0]) * (rows.map(whole).sort((a, b) => a - b)[rows.length >> 1] || 1);
   const drawn = [...[value, lower, upper].flatMap((values) => usable.map(values)), ...rows.map(low), ...rows.map(high)];
-  const scale = stretched(drawn, even, 0.048);
+  const scale = stretched(drawn, even, 0.043);
   const [first, last] = [course.x(rows[0]), course.x(rows.at(-1))];
   const across = (day) => LEFT + 22 + (WIDTH - LEFT - 48) * (last > first ? (day - first) / (last - first) : 0.5);
   const [x, y] = [(row) => across(course.x(row)), (level) => BOTTOM - (BOTTOM - TOP) * scale(level)];
   const edge = (end) => [[LEFT, y(end(rows[0]))], ...rows.map((row) => [x(row), y(end(row))]), [WIDTH, y(end(rows.at(-1)))]];
-  const title = `${typeName(type)}: ${data.courses.measure.toLowerCase()}${inGenomes ? " in genomes per mL" : ""}`;
+  const title = `${typeName(type)}: ${compared ? "excess " : ""}${inGenomes ? "genomes per mL" : "share of the DNA"}`;
   const chart = shape("svg", { class: "course", viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": title });
   const add = (...parts) => chart.append(shape(...parts));
   add("text", { x: (LEFT + WIDTH) / 2, y: 14, "font-weight": 600, "font-size": 12 }, title);
@@ -38,7 +38,7 @@ function courseChart(rows, sample, inGenomes) {
   if (compared) add("polygon", { class: "range", points: [...edge(low), ...edge(high).reverse()].join(" ") });
   for (const tick of scale.ticks) {
     add("line", { class: "grid", x1: LEFT, x2: WIDTH, y1: y(tick), y2: y(tick) });
-    add("text", { class: "level", x: LEFT - 4, y: y(tick), "font-size": 10 }, (inGenomes ? number : tickPercent)(tick));
+    add("text", { class: "level", x: LEFT - 4, y: y(tick), "font-size": 9.5 }, (inGenomes ? number : tickPercent)(tick));
   }
   usable.slice(1).forEach((row, i) => {
     const ends = { x1: x(usable[i]), y1: y(value(usable[i])), x2: x(row), y2: y(value(row)) };
@@ -54,7 +54,7 @@ function courseChart(rows, sample, inGenomes) {
     }
     if (!Number.isNaN(upper(row))) add("line", { class: "interval", x1: x(row), x2: x(row), y1: y(lower(row)), y2: y(upper(row)) });
     add("circle", { class: course.state(row), cx: x(row), cy: y(value(row)), r: 4 });
-    const [arrow, room] = [ARROWS[course.step(row)] ?? "", x(row) - valueAt > 44];
+    const [arrow, room] = [inGenomes ? "" : (ARROWS[course.step(row)] ?? ""), x(row) - valueAt > 44];
     const place = { x: x(row), y: y(upper(row) > value(row) ? upper(row) : value(row)) - 7, "font-weight": arrow ? 600 : 400 };
     add("text", place, arrow + (room ? (inGenomes ? number : percent)(value(row)) : ""));
     if (room) valueAt = x(row);
@@ -88,7 +88,7 @@ function courseView(sample, table, mostCharts = Infinity, mostRows = Infinity) {
   const notes = [
     "Bars are 95% intervals, on a scale that is stretched near zero.",
     compared && "The blue band is the controls' range, and a dark dot is raised.",
-    "A firm line with ▲ or ▼ is a change of the share since the previous draw; a dotted one is none.",
+    "A firm line (▲ or ▼) is a change of the share since the previous draw; a dotted one is none.",
     all.some((row) => !course.usable(row)) && "× cannot be judged.",
     "This sample is shaded.",
     shown.length < all.length && "Earlier draws are listed in the report.",

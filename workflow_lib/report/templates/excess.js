@@ -44,7 +44,7 @@ function callColumns(sample, types) {
     );
   return [
     ["Cell type", "text", typeLabel],
-    ["Call", "text", (type) => callLabel(stateOf(sample, type), words(type))],
+    ["Call", "phrase", (type) => callLabel(stateOf(sample, type), words(type))],
     ["Excess", "number", (type) => signed(excess(type))],
     [ruler(scale), "drawing", drawing],
     ["95% interval", "number", (type) => span(lower(type), upper(type))],

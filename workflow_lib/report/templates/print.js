@@ -56,7 +56,9 @@ addEventListener("beforeprint", () => {
   const sheets = samples.map(sheet);
   byId("sheets").replaceChildren(...sheets);
   // Long names or many calls shrink a page, and never spill over. All are measured before any is changed.
-  const room = sheets.map((page) => (page.clientHeight - page.lastChild.offsetHeight - 8) / page.firstChild.offsetHeight);
+  const room = sheets.map(({ clientHeight, clientWidth, firstChild: body, lastChild: footer }) =>
+    Math.min((clientHeight - footer.offsetHeight - 8) / body.offsetHeight, clientWidth / body.scrollWidth),
+  );
   sheets.forEach((page, i) => room[i] < 1 && (page.firstChild.style.zoom = 0.97 * room[i]));
   document.body.className = alone ? "sheets-alone" : sheets.length ? "sheets-follow" : "";
 });
