@@ -220,7 +220,7 @@ def test_one_patient_has_an_answer_though_no_group_can_be_tested():
     plasma = Plasma(3)
     table = joined(plasma.cohort("p", 1, liver=0.2), plasma.cohort("c", 12))
     cohort = cohort_of(table, plasma.reference, grouped(table))
-    assert opening(cohort.excess, cohort.findings.study).headline.startswith("p1 is raised in liver, compared with")
+    assert opening(cohort).headline.startswith("p1 is raised in liver, compared with")
     ((_, note),) = summary.notes_on_tests(cohort)
     assert "does not affect the calls" in note and "Not tested" not in note
 
@@ -228,13 +228,13 @@ def test_one_patient_has_an_answer_though_no_group_can_be_tested():
 def test_it_says_when_nobody_is_raised_and_when_controls_are_too_few():
     plasma = Plasma(3)
     arrays = cohort_of(plasma.cohort("p", 2, None), plasma.reference, controls=plasma.cohort("c", 12, None))
-    found = opening(arrays.excess, arrays.findings.study)
+    found = opening(arrays)
     assert found.headline == "None of 2 patients is raised, compared with 12 controls."
     assert "detection limit" in found.remark
 
     table = joined(plasma.cohort("p", 1, liver=0.2), plasma.cohort("c", 3))
     cohort = cohort_of(table, plasma.reference, grouped(table))
-    found = opening(cohort.excess, cohort.findings.study)
+    found = opening(cohort)
     assert "too few controls" in found.headline and "at least 6 controls, and there are 3" in found.remark
     assert not list(call_plots(cohort)) and "control" not in methods_paragraph(cohort, PROVENANCE)[0]
 

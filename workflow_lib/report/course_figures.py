@@ -91,11 +91,8 @@ def _panel(axes: Axes, own: pd.DataFrame, limits: list[float], in_genomes: bool,
     y = np.where(usable, y, bottom + 0.3)
     axes.plot(x[~usable], y[~usable], "x", color=UNUSABLE, markeredgewidth=1.5)
     for at, height, value, step, judged in zip(x, np.fmax(y, high), values[0], own["step"], usable, strict=True):
-        text = (
-            ARROWS.get(step, "")
-            + " " * (step in ARROWS)
-            + (number if in_genomes else percent)(value) * (len(x) <= labels)
-        )
+        arrow = "" if in_genomes else ARROWS.get(step, "")  # the amount may fall while the share rises
+        text = arrow + (number if in_genomes else percent)(value) * (len(x) <= labels)
         if text and judged:
             look: dict[str, Any] = {"ha": "center", "size": 8, "weight": "bold" if arrow else "normal"}
             axes.annotate(text, (at, height), (0, 5), textcoords="offset points", in_layout=False, **look)

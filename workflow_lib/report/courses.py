@@ -141,8 +141,9 @@ def _summary(draws: list[Any], changed: bool, others: list[str]) -> Iterator[str
         # Beside a real excess, the differences between normal draws are noise.
         levels = [0 if called and draw.state == NORMAL else draw.value for draw in usable]
         turns = {0, len(usable) - 1}
-        if {draw.step for draw in usable} >= set(CHANGED):
-            turns |= {int(turn) for turn in (np.argmin(levels), np.argmax(levels)) if levels[turn] != levels[-1]}
+        if last.overall == "unchanged" or {call for draw in usable for call in (draw.step, draw.overall)} >= {*CHANGED}:
+            extremes = (int(turn) for turn in (np.argmin(levels), np.argmax(levels)) if levels[turn] != levels[-1])
+            turns |= {turn for turn in extremes if usable[turn].overall in CHANGED}
         way = [
             f"{NORMAL if called and draw.state == NORMAL else percent(draw.value)} ({when(draw.day)})"
             for draw in (usable[turn] for turn in sorted(turns))

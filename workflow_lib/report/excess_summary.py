@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from workflow_lib.analysis.controls import COMPARED, FAILED, TOO_FEW_CONTROLS, TOO_FEW_READS, UNLIKE
+from workflow_lib.report.cohort import Cohort
 from workflow_lib.report.excess import FAILED_CONTROL, LOWERED, NORMAL, RAISED, SUSPECT, Excess
 from workflow_lib.report.wording import count, percent, several, when
 from workflow_lib.stats.study import Study
@@ -39,7 +40,10 @@ class Opening:
     notes: list[Note] = field(default_factory=list)
 
 
-def opening(excess: Excess, study: Study) -> Opening:
+def opening(cohort: Cohort) -> Opening | None:
+    if (excess := cohort.excess) is None:
+        return None
+    study = cohort.findings.study
     people, patients = excess.people, excess.people.loc[excess.patients]
     if not excess.made:
         reason = next(iter(people["reasons"][people["status"] == TOO_FEW_CONTROLS]), "none of them passed the checks")
@@ -48,11 +52,12 @@ def opening(excess: Excess, study: Study) -> Opening:
     noun = "patient sample" if study.subjects.reindex(patients.index).dropna().duplicated().any() else "patient"
     states = excess.wide("state").loc[patients.index]
     judged = int(((patients["status"] == COMPARED) & (states != TOO_FEW_READS).any(axis=1)).sum())
+    notes = list(_notes(excess, states, cohort.qc["verdict"]))
     raised, controls = excess.raised, count(len(excess.controls), "control")
     n = raised["sample"].nunique()
     if not judged:
         why = "can be called raised or normal" if len(patients) else "is among the samples"
-        return Opening(f"No patient {why}.", "doubtful", "", [], list(_notes(excess, states)))
+        return Opening(f"No patient {why}.", "doubtful", "", [], notes)
     if len(patients) == 1:
         found = f"is raised in {several(raised['cell_type'])}" if n else "has no raised cell type"
         headline = f"{patients.index[0]} {found}, compared with {controls}."
@@ -63,7 +68,7 @@ def opening(excess: Excess, study: Study) -> Opening:
         if judged < len(patients):
             headline += f" {len(patients) - judged:,} more cannot be called."
     rises = list(_rises(excess, study)) if len(raised) <= SPELLED_OUT else []
-    return Opening(headline, RAISED if n else NORMAL, _remark(excess, judged), rises, list(_notes(excess, states)))
+    return Opening(headline, RAISED if n else NORMAL, _remark(excess, judged), rises, notes)
 
 
 def draw_label(study: Study, sample: str) -> str:
@@ -77,12 +82,12 @@ def _remark(excess: Excess, judged: int) -> str:
     if raised.empty:
         limits = excess.wide("detection_limit").loc[excess.patients].median().dropna()
         return (
-            "This does not rule out a smaller excess than the detection limit, which is typically from "
-            f"{percent(limits.min())} to {percent(limits.max())} of the DNA, depending on the type."
+            f"An excess below the detection limit may be missed. That is about {percent(limits.min())} of the DNA "
+            f"for the type that is easiest to see, and {percent(limits.median())} for a typical one."
         )
     remark = "A healthy person has a 5% chance of being called raised in some type"
     if judged * FALSE_ALARMS >= 1:
-        remark += f", so about {judged * FALSE_ALARMS:.0f} of {judged:,} would be by chance alone"
+        remark += f", so about {judged * FALSE_ALARMS:.0f} of {judged:,} healthy people would be"
     remark += "."
     controls = excess.people.loc[excess.controls.intersection(excess.samples)]
     if len(controls):
@@ -104,7 +109,7 @@ def _rises(excess: Excess, study: Study) -> Iterator[Rise]:
         yield Rise(row.sample, draw_label(study, row.sample), row.cell_type, text, evidence)
 
 
-def _notes(excess: Excess, states: pd.DataFrame) -> Iterator[Note]:
+def _notes(excess: Excess, states: pd.DataFrame, verdicts: pd.Series) -> Iterator[Note]:
     people = excess.people
     patient = people.index.isin(states.index)
 
@@ -114,6 +119,10 @@ def _notes(excess: Excess, states: pd.DataFrame) -> Iterator[Note]:
     doubled = excess.raised.query("rivals != ''")["sample"].unique() if len(excess.raised) > SPELLED_OUT else []
     unread = states.columns[(states == TOO_FEW_READS).any()]
     notes = {
+        "Raised, but with a warning": (
+            [name for name in having(RAISED) if verdicts[name] == "warn"],
+            "Read the quality warning below before trusting the call.",
+        ),
         "Unlike the controls": (
             people.index[patient & (people["status"] == UNLIKE)],
             "No cell type explains the difference, so no call is made. Suspect another kit, batch or tube, or a tissue "

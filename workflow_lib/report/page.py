@@ -51,7 +51,7 @@ def write_report(folder: StrPath, results: Results, findings: Findings, provenan
     page = _template(set(cohort.qc.index)).render(
         cohort=cohort,
         verdicts=cohort.qc["verdict"].value_counts().to_dict(),
-        opening=cohort.excess and opening(cohort.excess, findings.study),
+        opening=opening(cohort),
         skipped=summary.notes_on_tests(cohort),
         topics=summary.topics(cohort),
         largest=summary.largest_shares(cohort),
