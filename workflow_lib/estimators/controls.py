@@ -162,7 +162,7 @@ def _conclude(
     shifts = np.where(abs(excess[:, n_columns:]) > MIN_SHIFTS, np.minimum(above, below)[:, n_columns:], 1)
     figures = *np.minimum([excess, *null.interval(excess)], 1), p, limit, call, instead_of, few
     scatter = fit.scatter / np.median(panel.held_out.scatter)
-    scattered = fit.scatter > scatter_limit(panel.held_out, fit, FALSE_UNLIKE)
+    scattered = fit.unexplained > scatter_limit(panel.held_out, fit, FALSE_UNLIKE)
     shifted = shifts.min(axis=1) < FALSE_UNLIKE / (2 * N_SHIFTS)
     fields: list[Any] = [*(values[:, :n_columns] for values in figures), scatter, scattered, shifted]
     return Comparison(*fields)

@@ -15,7 +15,7 @@ Flags = NDArray[np.bool_]
 FREE, LOOSE = 1.0, 0.1**2  # prior variances: of a type that has changed, and of any type when outliers are judged
 ROBUST_STEPS = 2
 PRIOR_MARKERS = 80  # the weight of the controls' scatter in a sample's own, for healthy samples' differ by a sixth
-MAX_DONOR = 1.5  # how far a donor may be from the atlas, relative to the type's distance from the controls
+USUAL_DONOR, MAX_DONOR = 0.5, 1.5  # a donor's distance from the atlas, relative to the type's from the controls
 PRIOR_SPREAD, PRIOR_DONORS = 0.15, 3  # of a donor's strength, where replicates do not show it
 DONOR_SHIFT = 0.1  # in level, of all of a donor's markers at once
 LEAK = 0.03  # the share of a donor's squared deviation that may lie along any one other direction
@@ -31,6 +31,7 @@ class Fit:
     counting: Floats  # the least variance that the sample's reads allow
     spread: Floats  # the error of log(excess) that comes from not knowing the donor
     scatter: Floats  # (n_samples,), the variance that no direction explains, relative to the baseline's
+    unexplained: Floats  # likewise, less what an unusual donor of the changed types might add
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,12 +74,14 @@ def fit_samples(
         shared = weights @ baseline.shared.T * (1 - known.sum(axis=1, keepdims=True))
         return gram, loose[..., None] * _inverse(gram, loose), shared
 
-    weights, donor = seen / variance, np.zeros(len(seen))
+    weights, donor, excused = seen / variance, np.zeros(len(seen)), np.zeros(len(seen))
     gram, covariance, shared = solver(weights)
     fitted = _times(covariance, (weights * difference) @ directions.T - shared) @ directions
     if changed.any():
-        deviation = _donor_variance(difference - fitted, variance, seen, known, baseline)
+        size, shape = _donor_variance(difference - fitted, variance, seen, known, baseline)
+        deviation = size[:, None] * shape
         variance = variance + deviation
+        excused = (seen * shape / (shape + variance / USUAL_DONOR**2)).sum(axis=1) / (seen.sum(axis=1) + 1e-300)
         weights = seen / variance
         (gram, covariance, shared), donor = solver(weights), (weights * deviation).sum(axis=1)
     spare = np.maximum(1 - np.einsum("nij,nji->n", covariance, gram) / (seen.sum(axis=1) + 1e-300), 0.2)
@@ -109,7 +112,8 @@ def fit_samples(
     growth = np.maximum((weights * weights * (per_read * side)) @ (along * along * along).T, 0) / information**2
     counting = 1 / ((seen / (binomial * per_read + 1e-12)) @ (along * along).T + 1e-12)
     spread = _spread(weights, information[:, :n_types], baseline) @ blends[:, :n_types].T
-    return Fit(_times(estimator, equations.linear), error, growth, counting, spread, scatter[:, 0]), equations
+    excess = _times(estimator, equations.linear)
+    return Fit(excess, error, growth, counting, spread, scatter[:, 0], scatter[:, 0] * (1 - excused)), equations
 
 
 def estimators(gram: Floats, prior: Floats, sums: Floats) -> tuple[Floats, Floats]:
@@ -159,16 +163,18 @@ def _resemblance(estimator: Floats, weights: Floats, sizes: Floats, baseline: Ba
     return variance
 
 
-def _donor_variance(residuals: Floats, variance: Floats, seen: Floats, excess: Floats, baseline: Baseline) -> Floats:
-    """The variance at each marker that comes from the changed types' donor not being the atlas's."""
+def _donor_variance(
+    residuals: Floats, variance: Floats, seen: Floats, excess: Floats, baseline: Baseline
+) -> tuple[Floats, Floats]:
+    """The variance that comes from the changed types' donor not being the atlas's: its size, and its shape by marker."""
     contrast = baseline.directions[: excess.shape[1]]
     levels = np.clip(baseline.mean + contrast, 0, 1)
     shapes = levels * (1 - levels) + 0.02
     shapes *= ((contrast**2).mean(axis=1) / shapes.mean(axis=1))[:, None]
     shape = excess**2 @ shapes
-    weights = seen * shape / (variance + 0.25 * shape) ** 2
+    weights = seen * shape / (variance + USUAL_DONOR**2 * shape) ** 2
     size = (weights * (residuals**2 - variance)).sum(axis=1) / ((weights * shape).sum(axis=1) + 1e-300)
-    return np.clip(size, 0, MAX_DONOR**2)[:, None] * shape
+    return np.clip(size, 0, MAX_DONOR**2), shape
 
 
 def _scatter(residuals: Floats, variance: Floats, step: Floats, seen: Floats, spare: Floats) -> Floats:
