@@ -106,6 +106,17 @@ def test_the_detection_limit_is_detected_and_a_quarter_of_it_is_not(depth, optio
     assert called[0] >= 0.93 and called[1] < 0.5
 
 
+@pytest.mark.parametrize("unconverted", [0.03, 0.1])
+def test_poor_conversion_is_not_taken_for_a_type_that_is_methylated_where_blood_is_not(unconverted):
+    plasma = Plasma(8, background=0.98)
+    for levels in (plasma.atlas, plasma.truth):
+        levels[:, 150:200] = 1 - levels[:, 150:200]  # the liver's markers
+        levels[:, 200:210] = 0.02
+    panel = learn(plasma, plasma.draw(30, 300))
+    found = compare_samples(panel, *plasma.read(unconverted + (1 - unconverted) * plasma.levels(30), 300))
+    assert found.shifted.mean() > 0.9
+
+
 def test_sick_controls_do_not_hide_each_other_or_blunt_the_test():
     plasma = Plasma(5)
     healthy, sick, patients = plasma.draw(14), plasma.draw(2, liver=0.1), plasma.draw(5, liver=0.04)

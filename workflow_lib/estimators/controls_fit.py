@@ -13,6 +13,7 @@ from workflow_lib.tables import Floats
 Flags = NDArray[np.bool_]
 
 FREE, LOOSE = 1.0, 0.1**2  # prior variances: of a type that has changed, and of any type when outliers are judged
+EVIDENT = 2.5  # standard errors beyond which a shift counts, whatever the controls show
 ROBUST_STEPS = 2
 PRIOR_MARKERS = 80  # the weight of the controls' scatter in a sample's own, for healthy samples' differ by a sixth
 USUAL_DONOR, MAX_DONOR = 0.5, 1.5  # a donor's distance from the atlas, relative to the type's from the controls
@@ -55,7 +56,7 @@ def fit_samples(
     # A tumour's own methylome may be higher or lower throughout than the atlas's.
     drift = (DONOR_SHIFT * known.clip(0).sum(axis=1, keepdims=True)) ** 2 * columns[-N_SHIFTS:].sum(axis=0)
     prior = baseline.variances + drift + FREE * np.pad(changed, ((0, 0), (0, len(directions) - n_types)))
-    loose = prior + LOOSE * is_type
+    loose = prior + LOOSE * columns.any(axis=0)
 
     seen, per_read = (samples.depth > 0) * baseline.weight, np.minimum(baseline.per_read * samples.per_read, 1)
     rate = baseline.rate
@@ -81,7 +82,9 @@ def fit_samples(
         size, shape = _donor_variance(difference - fitted, variance, seen, known, baseline)
         deviation = size[:, None] * shape
         variance = variance + deviation
-        excused = (seen * shape / (shape + variance / USUAL_DONOR**2)).sum(axis=1) / (seen.sum(axis=1) + 1e-300)
+        # Reads where the atlas's donor has none add counting error too, which near 0 and 1 is the greater part.
+        usual = USUAL_DONOR**2 * shape + USUAL_DONOR / 2 * np.sqrt(shape) * per_read * abs(side)
+        excused = (seen * usual / (usual + variance)).sum(axis=1) / (seen.sum(axis=1) + 1e-300)
         weights = seen / variance
         (gram, covariance, shared), donor = solver(weights), (weights * deviation).sum(axis=1)
     spare = np.maximum(1 - np.einsum("nij,nji->n", covariance, gram) / (seen.sum(axis=1) + 1e-300), 0.2)
@@ -95,8 +98,8 @@ def fit_samples(
         effects = _times(covariance, linear)
         fitted = effects @ directions
     # Assays have heavy tails too: what is left of a large shift must not be taken for a cell type.
-    evident = effects**2 + np.diagonal(covariance, axis1=1, axis2=2)
-    prior = np.where(is_type, prior, np.maximum(prior, (prior + evident) / 2))
+    evident = effects**2 - EVIDENT**2 * scatter * np.diagonal(covariance, axis1=1, axis2=2)
+    prior = np.where(is_type, prior, np.maximum(prior, evident))
     equations = Equations(gram / scatter[..., None], linear / scatter, prior)
     estimator, error = estimators(equations.gram, prior, sums)
 
