@@ -26,7 +26,6 @@ MAX_STEPS = 12
 NEEDED = 2.0  # standard errors by which a type must improve on the others
 RESEMBLANCE = 0.1  # the part of a type's evidence that its donor may give to a relative
 MIN_SHIFTS = (0.015, 0.015, 0.04)  # of high, low and middle levels; a smaller one is allowed for without a word
-MIN_SHIFTED = 10  # markers
 TOO_FEW_READS = 0.025  # a standard error from counting alone, which would hide a tenth of the sample
 
 
@@ -160,9 +159,9 @@ def _conclude(
     null = replace(null, width=width)
     p = np.where(instead_of >= 0, null.above(excess), above)
     few = (fit.counting > TOO_FEW_READS**2) & (call == 0)
-    # A shift of levels that hardly any marker has is only an extrapolation.
-    measurable = (baseline.directions[n_types : n_types + N_SHIFTS] > 0.8).sum(axis=1) >= MIN_SHIFTED
-    shifts = np.where(measurable * abs(excess[:, n_columns:]) > MIN_SHIFTS, np.minimum(above, below)[:, n_columns:], 1)
+    shifts = np.where(
+        baseline.has_levels * abs(excess[:, n_columns:]) > MIN_SHIFTS, np.minimum(above, below)[:, n_columns:], 1
+    )
     figures = *np.minimum([excess, *null.interval(excess)], 1), p, limit, call, instead_of, few
     scatter = fit.scatter / np.median(panel.held_out.scatter)
     scattered = fit.unexplained > scatter_limit(panel.held_out, fit, FALSE_UNLIKE)

@@ -7,6 +7,7 @@ The directions are each cell type's levels less the mean, three shifts of the as
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from workflow_lib.tables import Floats
 
 N_SHIFTS = 3  # of all high levels, all low ones and all middle ones
 MIN_SHIFT = 0.001  # a standard deviation that even controls which happen to agree must allow
+MIN_SHIFTED = 10  # markers
 MAX_FACTORS, CONTROLS_PER_FACTOR = 5, 6
 PRIOR_CONTROLS = 5  # the weight of all markers' scatter in each one's
 MIN_SEEN = 3  # controls that cover a marker
@@ -57,6 +59,11 @@ class Baseline:
     # The mean's error is in both a sample's difference from it and the directions, where it would pass for an effect.
     shared: Floats  # their covariance, in the shape of `directions`
     types: Types
+
+    @cached_property
+    def has_levels(self) -> np.ndarray:
+        """Whether there are enough high, low and middle markers to show a shift of each."""
+        return np.asarray((self.directions[len(self.types.levels) :][:N_SHIFTS] > 0.8).sum(axis=1) >= MIN_SHIFTED)
 
 
 def bounded(residuals: Floats, variance: Floats, step: Floats, per_read: Floats) -> Floats:

@@ -56,7 +56,7 @@ def fit_samples(
     # A tumour's own methylome may be higher or lower throughout than the atlas's.
     drift = (DONOR_SHIFT * known.clip(0).sum(axis=1, keepdims=True)) ** 2 * columns[-N_SHIFTS:].sum(axis=0)
     prior = baseline.variances + drift + FREE * np.pad(changed, ((0, 0), (0, len(directions) - n_types)))
-    loose = prior + LOOSE * columns.any(axis=0)
+    loose = prior + LOOSE * (is_type + baseline.has_levels @ columns[-N_SHIFTS:])
 
     seen, per_read = (samples.depth > 0) * baseline.weight, np.minimum(baseline.per_read * samples.per_read, 1)
     rate = baseline.rate
@@ -83,8 +83,8 @@ def fit_samples(
         deviation = size[:, None] * shape
         variance = variance + deviation
         # Reads where the atlas's donor has none add counting error too, which near 0 and 1 is the greater part.
-        usual = USUAL_DONOR**2 * shape + USUAL_DONOR / 2 * np.sqrt(shape) * per_read * abs(side)
-        excused = (seen * usual / (usual + variance)).sum(axis=1) / (seen.sum(axis=1) + 1e-300)
+        unusual = shape + np.sqrt(shape) / 2 * per_read * abs(side)
+        excused = (seen * unusual / (unusual + variance)).sum(axis=1) / (seen.sum(axis=1) + 1e-300)
         weights = seen / variance
         (gram, covariance, shared), donor = solver(weights), (weights * deviation).sum(axis=1)
     spare = np.maximum(1 - np.einsum("nij,nji->n", covariance, gram) / (seen.sum(axis=1) + 1e-300), 0.2)
