@@ -169,7 +169,7 @@ def _resemblance(estimator: Floats, weights: Floats, sizes: Floats, baseline: Ba
 def _donor_variance(
     residuals: Floats, variance: Floats, seen: Floats, excess: Floats, baseline: Baseline
 ) -> tuple[Floats, Floats]:
-    """The variance that comes from the changed types' donor not being the atlas's: its size, and its shape by marker."""
+    """The variance that comes from the changed types' donor not being the atlas's: its size, and its shape."""
     contrast = baseline.directions[: excess.shape[1]]
     levels = np.clip(baseline.mean + contrast, 0, 1)
     shapes = levels * (1 - levels) + 0.02
