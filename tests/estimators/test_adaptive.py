@@ -8,7 +8,6 @@ from scipy.special import expit, logit
 from workflow_lib.atlas.marker_tables import read_joined
 from workflow_lib.errors import InputError
 from workflow_lib.estimators.adaptive import fit_adaptive
-from workflow_lib.estimators.adaptive_posterior import simplex_posterior
 
 FIELDS = ("proportions", "lower", "upper", "detection_limits")
 
@@ -31,21 +30,6 @@ def sequence(rng, levels, depth):
 
 def rmse(estimate, truth):
     return np.sqrt(np.mean((estimate - truth) ** 2))
-
-
-def test_posterior_agrees_with_importance_sampling():
-    rng = np.random.default_rng(0)
-    design = rng.normal(size=(4, 30)) * 4
-    precision = design @ design.T
-    linear = precision @ [0.6, 0.35, 0.07, -0.02]
-    draws = rng.dirichlet(np.full(4, 0.5), 400_000)
-    log_weights = draws @ linear - (draws @ precision * draws).sum(axis=1) / 2
-    weights = np.exp(log_weights - log_weights.max())
-    posterior = simplex_posterior(precision[None], linear[None])
-    assert posterior.mean[0] == pytest.approx(np.average(draws, axis=0, weights=weights), abs=0.004)
-    assert np.diag(posterior.covariance[0]) ** 0.5 == pytest.approx(
-        np.diag(np.cov(draws.T, aweights=weights)) ** 0.5, rel=0.15
-    )
 
 
 @pytest.mark.parametrize(("depth", "width"), [(30, 7), (1000, 5)])

@@ -3,6 +3,7 @@
 Estimators are imported when they are asked for, since some take longer to import than to run.
 """
 
+import logging
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,10 +14,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from workflow_lib.errors import InputError
+from workflow_lib.io.spreadsheet import listing
 from workflow_lib.tables import Atlas, Floats, MarkerTable
 
 if TYPE_CHECKING:
     from workflow_lib.analysis.fragment_methods import FragmentData
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +76,10 @@ def _adaptive(samples: MarkerTable, atlas: Atlas, plan: IntervalPlan, settings: 
     from workflow_lib.estimators.adaptive import fit_adaptive
 
     reference = atlas.replicates.levels, atlas.replicates.depth, atlas.type_index
-    fit = fit_adaptive(samples.levels, samples.depth, *reference, unknown=settings.unknowns != 0, **vars(plan))
+    unknown = settings.unknowns != 0
+    fit = fit_adaptive(samples.levels, samples.depth, *reference, donors=atlas.donors, unknown=unknown, **vars(plan))
+    if not fit.converged.all():
+        log.warning("adaptive did not converge for sample %s.", listing(np.array(samples.names)[~fit.converged]))
     grouped = np.stack([fit.group_proportions, fit.group_lower, fit.group_upper])
     return Estimate(np.stack([fit.proportions, fit.lower, fit.upper]), grouped, fit.detection_limits)
 

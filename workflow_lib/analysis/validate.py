@@ -135,8 +135,6 @@ def _held_out(
 
 def _depths_needed(atlas: Atlas, sums: Floats, bulk: Floats) -> dict[str, Floats]:
     """Reads at each marker at which counting error alone allows detection, from the binomial's Fisher information."""
-    from workflow_lib.estimators.adaptive_posterior import summing_to_one
-
     levels = atlas.pooled.levels[:, np.isfinite(atlas.pooled.levels).any(axis=0)]
     # A gap is filled with what the other types have, so that it cannot pass for a marker.
     levels = np.where(np.isnan(levels), np.nanmedian(levels, axis=0), levels)
@@ -147,7 +145,8 @@ def _depths_needed(atlas: Atlas, sums: Floats, bulk: Floats) -> dict[str, Floats
             # Conversion and sequencing errors keep any level from being exactly 0 or 1.
             expected = np.clip(others @ levels / others.sum(), 0.005, 0.995)
             information = levels / (expected * (1 - expected)) @ levels.T + 1e-8 * np.eye(len(levels))
-            _, covariance = summing_to_one(information[None], np.zeros((1, len(levels))))
-            variances[row] = members @ covariance[0] @ members
+            towards, ones = np.linalg.solve(information, np.column_stack([members, np.ones(len(levels))])).T
+            # The variance of the sum, given that all proportions add up to one.
+            variances[row] = members @ towards - towards.sum() ** 2 / ones.sum()
     depths = {name: np.ceil(variances * (Z_DETECTION / share) ** 2) for name, share in TARGETS.items()}
     return {name: np.where(depth > MAX_DEPTH, np.inf, depth) for name, depth in depths.items()}

@@ -8,25 +8,23 @@ from numpy.typing import NDArray
 from workflow_lib.tables import Floats
 
 ENOUGH_READS = 25  # at which a replicate's sampling error is about the size of its donor's own deviation
-DISPERSION = 0.01  # donors' variance over level x (1 - level) without replicates; a start that each sample rescales
-EDGE = 0.01  # added to level x (1 - level), since levels of 0 and 1 vary too
-PRIOR_DONORS = 4  # the weight, in replicates, of the smooth variance against a marker's own
+EDGE = 0.02  # added to level x (1 - level), since levels of 0 and 1 vary too
+SHAPE_POWER = 1.5  # donors' variance grows as this power of level x (1 - level)
+DISPERSION = 0.05  # its factor where no type has two donors; only a start, which each sample rescales
+PRIOR_DONORS = 4  # the weight, in donors, of that smooth variance against a marker's own
+GAP_VARIANCE = 0.25  # the most that an unknown level can have
 
-# Standard deviations of the ways in which a donor differs at many markers at once.
-ASSAY_SHIFT = 0.03  # the whole sample's high, low and middle levels
-MIDDLE_SHIFT = 0.05  # one type's levels near a half
-WEAK_CONTRAST = 0.25  # one type's contrasts, relatively, for each factor of e by which they fall short of its strongest
-ORPHAN_SHIFT = 0.05  # the whole sample's level at markers where the atlas's types all agree
+# The sizes of deviations that many markers share, as multiples of a donor's deviation at one marker.
+WEAK_MARKERS = 3.5  # a type's contrasts, for each factor of e by which they fall short of its strongest
+MIDDLE_LEVELS = 1.0  # a type's levels near a half
+ALIKE_MARKERS = 0.55  # markers that separate the types in the same way
 
-ORPHAN_CONTRAST = 0.8  # what counts as agreeing, relative to the average marker's largest contrast
-UNKNOWN_AT_ORPHANS = 0.3  # how far the unknown is expected to stand out at such markers
-STRONGEST = 3  # markers that define a type's strongest contrast
-MAX_DIRECTIONS = 5  # principal components kept of a type's replicates
+# How far the unknown stands out at markers where the atlas's types all agree.
+UNOWNED_MEAN, UNOWNED_SPREAD = 0.15, 0.4
 
-# Log odds that donors differ, before and after looking for excess variance.
-# That has other causes than donors, so it never outweighs a clear absence of shared deviations.
-PRIOR_LOG_ODDS, MAX_LOG_ODDS = 3.0, 18.0
-MIN_VARIANCE = 1e-7
+COMPONENTS = 10  # principal components kept of each type's donors, and of alike markers
+LANDMARKS = 200  # markers from which the latter are computed
+WHOLE_SAMPLE = -1
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,78 +33,53 @@ class Donors:
 
     n_types: int
     background: Floats  # (n_markers,), the median type's level
-    contrast: Floats  # (n_rows, n_markers), each type's level less the background
+    levels: Floats  # (n_rows, n_markers); a gap has the background's
     variance: Floats  # (n_rows, n_markers), of a new donor about that level
-    sampling: Floats  # (n_rows, n_markers), the variance that the atlas's own finite depth adds
+    sampling: Floats  # (n_rows, n_markers), the variance that the atlas's own depth and gaps add
     ownership: Floats  # (n_rows, n_markers), how far each marker is each type's own; columns sum to 1 or 0
-    directions: Floats  # (n_directions, n_markers), shared deviations, each of one standard deviation
-    owners: NDArray[np.intp]  # (n_directions,), the type whose proportion scales each; -1 for the whole sample
-    log_odds: float | None  # that replicates differ by more than counting error; None without replicates
+    directions: Floats  # (n_directions, n_markers), deviations that markers share, each one standard deviation long
+    owners: NDArray[np.intp]  # (n_directions,), the type whose donors deviate so, or WHOLE_SAMPLE
+    replicated: bool  # whether any type has two donors
 
 
 def learn_donors(levels: Floats, depth: Floats, type_index: NDArray[np.intp], *, unknown: bool) -> Donors:
-    """`levels` and `depth` are (n_replicates, n_markers); depth is 0 where missing and infinite for arrays.
+    """`levels` and `depth` are (n_donors, n_markers); depth is 0 where missing and infinite for arrays.
 
-    Every marker must be measured in some replicate.
+    Every marker must be measured in some donor.
     """
     member = (type_index == np.arange(type_index.max() + 1)[:, None]).astype(float)
-    measured = depth > 0
+    measured, counts = depth > 0, member.sum(axis=1)
     # Donors count equally once they are deep enough: pooling reads would let the deepest stand for its type.
     weights = measured / (1 + ENOUGH_READS / np.where(measured, depth, 1))
     known = member @ weights > 0
     means = member @ (weights * np.nan_to_num(levels)) / np.where(known, member @ weights, np.nan)
-    background = np.nanmedian(means, axis=0)
+    background = np.median(means, axis=0) if known.all() else np.nanmedian(means, axis=0)
     means = np.where(known, means, background)
-    contrast = means - background
-    binomial = np.maximum(means * (1 - means), 0)
+    contrast, binomial = means - background, np.maximum(means * (1 - means), 0)
     deviations = np.where(measured, levels - means[type_index], 0)
 
-    variance = _donor_variance(binomial + EDGE, member @ deviations**2, np.maximum(member @ measured - 1, 0))
-    variance *= 1 + 1 / member.sum(axis=1, keepdims=True)
+    shape = (binomial + EDGE) ** SHAPE_POWER
+    variance = _donor_variance(shape, member @ deviations**2, np.maximum(member @ measured - 1, 0))
+    variance *= 1 + 1 / counts[:, None]
     reads = np.array([depth[row > 0].sum(axis=0) for row in member])
-    sampling = np.where(known, (binomial + EDGE) / (reads + 1), contrast.var(axis=0))
-    ownership = contrast**4 / np.maximum((contrast**4).sum(axis=0), 1e-30)
-    # A marker that singles out no type here was probably chosen for one that the atlas lacks.
-    largest = abs(contrast).max(axis=0) + 1e-9
-    orphans = np.exp(-((largest / largest.mean() / ORPHAN_CONTRAST) ** 2)) * (1 - 2 * background)
-    assay = np.array([background, 1 - background, 4 * background * (1 - background)])
-    blocks = [np.vstack([ASSAY_SHIFT * assay, ORPHAN_SHIFT * orphans])]
-    blocks += [_directions(contrast[k], binomial[k], deviations[type_index == k]) for k in range(len(member))]
-    directions, owners = np.vstack(blocks), np.repeat(np.arange(-1, len(member)), [len(rows) for rows in blocks])
+    sampling = np.where(known, (binomial + EDGE) / (reads + 1), GAP_VARIANCE)
+    ownership = (contrast**2) ** 2
+    ownership /= np.maximum(ownership.sum(axis=0), 1e-30)
+
+    typical = variance.mean(axis=0)
+    blocks = [_alike_markers(means) * np.sqrt(typical / typical.mean())]
+    for k, deviation in enumerate(np.sqrt(variance.mean(axis=1))):
+        fixed = deviation * np.array([_weak_markers(contrast[k]), MIDDLE_LEVELS * 4 * binomial[k]])
+        blocks.append(np.vstack([fixed, _components(deviations[type_index == k], typical)]))
     if unknown:
-        # It varies about the background as much as the atlas's types do.
-        variance = np.vstack([variance, (contrast**2 + variance).mean(axis=0)])
-        contrast = np.vstack([contrast, UNKNOWN_AT_ORPHANS * orphans])
+        unowned = _unowned_markers(contrast, background)
+        means, variance = np.vstack([means, background + UNOWNED_MEAN * unowned]), np.vstack([variance, typical])
+        blocks.append(UNOWNED_SPREAD * unowned[None])
         sampling, ownership = (np.pad(rows, ((0, 1), (0, 0))) for rows in (sampling, ownership))
-    log_odds = _replicates_differ(levels, depth, type_index)
-    return Donors(len(member), background, contrast, variance, sampling, ownership, directions, owners, log_odds)
-
-
-def log_odds_of_excess(squared: Floats, counting: Floats, binomial: Floats, seen: Floats) -> Floats:
-    """For each row, the log Bayes factor that squared residuals exceed their `counting` variance as donors' would.
-
-    `binomial` is level x (1 - level), and `seen` is 1 where there is a residual. All have one shape.
-    """
-    n = seen.sum(axis=1)
-    weights = seen / n[:, None] / (counting + MIN_VARIANCE)
-    excess = np.maximum((weights * squared).sum(axis=1) - 1, 0)
-    noise, expected = 2 / n, (DISPERSION * (weights * binomial).sum(axis=1)) ** 2
-    log_factor = excess**2 / noise * expected / (expected + noise) - np.log1p(expected / noise)
-    return np.minimum(PRIOR_LOG_ODDS + log_factor / 2, MAX_LOG_ODDS)
-
-
-def _replicates_differ(levels: Floats, depth: Floats, type_index: NDArray[np.intp]) -> float | None:
-    """Compare each replicate with the next of its type."""
-    order = np.argsort(type_index, kind="stable")
-    same = np.diff(type_index[order]) == 0
-    pairs = np.array([order[:-1][same], order[1:][same]])
-    both = (depth[pairs] > 0).all(axis=0)
-    if not both.any():
-        return None
-    (first, second), per_read = levels[pairs][:, both], (1 / depth[pairs][:, both]).sum(axis=0)
-    level = np.clip((first + second) / 2, EDGE, 1 - EDGE)[None]
-    binomial = level * (1 - level)
-    return float(log_odds_of_excess((first - second)[None] ** 2, binomial * per_read, binomial, np.ones_like(level))[0])
+    owners = np.repeat([WHOLE_SAMPLE, *range(len(means))], [len(rows) for rows in blocks])
+    return Donors(
+        len(member), background, means, variance, sampling, ownership, np.vstack(blocks), owners, bool(counts.max() > 1)
+    )
 
 
 def _donor_variance(shape: Floats, squares: Floats, freedom: Floats) -> Floats:
@@ -119,12 +92,37 @@ def _donor_variance(shape: Floats, squares: Floats, freedom: Floats) -> Floats:
     return (squares + PRIOR_DONORS * smooth) / (freedom + PRIOR_DONORS)
 
 
-def _directions(contrast: Floats, binomial: Floats, deviations: Floats) -> Floats:
-    """The ways in which a donor of one type differs at many markers at once; `deviations` are its replicates'."""
-    # A type's strongest markers mark its identity. Weaker ones follow the donor's age and mix of subtypes.
-    size = abs(contrast) + 1e-9
-    weak = contrast * np.log(np.sort(size)[-STRONGEST:].mean() / size)
+def _components(deviations: Floats, variance: Floats) -> Floats:
+    """The principal components of one type's donors, as long as a new donor's standard deviation along each."""
     n = len(deviations)
-    axes = np.linalg.eigh(deviations @ deviations.T).eigenvectors[:, ::-1][:, : min(n - 1, MAX_DIRECTIONS)]
-    learned = axes.T @ deviations * np.sqrt((1 + 1 / n) / max(n - 1, 1))
-    return np.vstack([WEAK_CONTRAST * weak, MIDDLE_SHIFT * 4 * binomial, learned])
+    axes = np.linalg.eigh(deviations / variance @ deviations.T).eigenvectors[:, ::-1][:, : min(n - 1, COMPONENTS)]
+    return axes.T @ deviations * np.sqrt((1 + 1 / n) / max(n - 1, 1))
+
+
+def _weak_markers(contrast: Floats) -> Floats:
+    """A type's strongest markers mark its identity. Weaker ones follow the donor's age and mix of subtypes."""
+    size = abs(contrast) + 1e-9
+    return WEAK_MARKERS * contrast * np.log(size.max() / size)
+
+
+def _alike_markers(means: Floats) -> Floats:
+    """Components of a correlation between markers: the cube of the correlation between their levels across types."""
+    profiles = means - means.mean(axis=0)
+    profiles /= np.sqrt((profiles**2).sum(axis=0) + 1e-9)
+    # Sorting makes the choice independent of the markers' order in the file.
+    order = np.lexsort([*means.round(9), abs(profiles).round(9).argmax(axis=0)])
+    landmarks = profiles[:, order[np.linspace(0, len(order) - 1, min(LANDMARKS, len(order))).astype(int)]]
+
+    def correlation(others: Floats) -> Floats:
+        cosines = landmarks.T @ others
+        return cosines * cosines * cosines
+
+    values, vectors = np.linalg.eigh(correlation(landmarks))
+    axes = (vectors / np.sqrt(np.maximum(values, 1e-6)))[:, -COMPONENTS:]
+    return ALIKE_MARKERS * axes.T @ correlation(profiles)
+
+
+def _unowned_markers(contrast: Floats, background: Floats) -> Floats:
+    """A marker that singles out none of the atlas's types may have been chosen for one that it lacks."""
+    largest = abs(contrast).max(axis=0) + 1e-9
+    return np.exp(-((2 * largest / largest.mean()) ** 2)) * (1 - 2 * background)
