@@ -34,7 +34,7 @@ from workflow_lib.tables import Floats
 TAIL_FREEDOM = 5  # of Student's t
 INDEPENDENT_MARKERS = 60  # a type's further markers mostly repeat the same deviations of its donor
 FULL_STEPS, MAX_ITERATIONS = 20, 300
-CLEAR_SCALE = 3.5  # standard errors of s, from which a sample alone shows that donors differ
+CLEAR_SCALE = 4.5  # standard errors of s, from which a sample alone shows that donors differ
 ASSAY = 0.5  # the standard deviation of what the assay reads for 0 and for 1, over a donor's deviation
 MIN_VARIANCE, MIN_SCALE = 1e-9, 1e-6
 
