@@ -6,16 +6,16 @@ and the numbers of CpGs that fragments have in each marker all come from the rea
 """
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from harness import DATA
 from scipy.special import comb, expit, logit
 
 from workflow_lib.calls.fragments import Fragments
 from workflow_lib.genome.overlap import pairs_inside
 
-FOLDER = Path(__file__).resolve().parents[2] / "shared" / "data" / "labelled_reads"
+FOLDER = DATA / "labelled_reads"
 SHARE_BINS = (0, 0.005, 0.02, 0.05, 0.1, 0.3, 0.6, 0.8, 0.9)
 # The reads do not say whose they are, so how people differ is assumed. Standard deviations, in logits:
 PERSON_SD = 0.4  # at each marker, of the weight of each state, and of the levels
@@ -30,6 +30,10 @@ class Reads:
     types: tuple[str, ...]
     shares: np.ndarray  # (n_types, n_markers): the published share of unmethylated reads
     cut: pd.DataFrame  # marker read called methylated origin: a row for each read in each marker
+
+    @property
+    def own(self):
+        return self.markers["cell_type"].to_numpy(str) == np.array(self.types)[:, None]
 
 
 def read_labelled(folder=FOLDER):
@@ -94,16 +98,22 @@ class Simulation:
 def fit_simulation(reads, rng):
     marker, _, n, k, origin = reads.cut.to_numpy(int).T
     share = reads.shares[origin, marker]
-    group = np.searchsorted(SHARE_BINS, share)
+    # A type's own markers are fitted apart: there, a published share of 0 stands for a missing one.
+    own = reads.own[origin, marker]
+    keys, group = np.unique([own, np.searchsorted(SHARE_BINS, share)], axis=1, return_inverse=True)
     (bins, called, methylated), count = np.unique([group, n, k], axis=1, return_counts=True)
-    levels, weights = np.array([0.03, 0.4, 0.8, 0.97]), np.full((len(SHARE_BINS) + 1, 4), 0.25)
+    levels, weights = np.array([0.03, 0.4, 0.8, 0.97]), np.full((keys.shape[1], 4), 0.25)
     for _ in range(500):  # EM
         joint = weights[bins] * _binomial(called[:, None], methylated[:, None], levels)
         joint *= (count / joint.sum(axis=1))[:, None]
         levels = methylated @ joint / (called @ joint)
         weights = np.eye(len(weights))[bins].T @ joint / np.bincount(bins, count)[:, None]
     centres = np.bincount(group, share) / np.bincount(group)
-    by_type = np.stack([np.interp(reads.shares, centres, own) for own in weights.T], axis=2)
+    at_own, at_others = (
+        np.stack([np.interp(reads.shares, centres[rows], state[rows]) for state in weights.T], axis=2)
+        for rows in (keys[0] == 1, keys[0] == 0)
+    )
+    by_type = np.where(reads.own[..., None], at_own, at_others)
     # What different reads of one marker share is the marker's own shift.
     residual, slope = k - n * (weights @ levels)[group], n * (weights @ (levels * (1 - levels)))[group]
     shared = [(np.bincount(marker, x) ** 2).sum() - (x**2).sum() for x in (residual, slope)]
