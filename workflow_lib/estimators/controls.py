@@ -25,6 +25,7 @@ FALSE_UNLIKE = 0.01  # of healthy samples, by each of the two signs
 MAX_STEPS = 12
 NEEDED = 2.0  # standard errors by which a type must improve on the others
 RESEMBLANCE = 0.1  # the part of a type's evidence that its donor may give to a relative
+SMALL, MAX_DOUBT = 6.0, 0.5  # a small excess, in standard errors; and the further part that it may give
 MIN_SHIFTS = (0.015, 0.015, 0.04)  # of high, low and middle levels; a smaller one is allowed for without a word
 TOO_FEW_READS = 0.025  # a standard error from counting alone, which would hide a tenth of the sample
 
@@ -153,12 +154,13 @@ def _conclude(
     for row, kind in zip(*np.nonzero(changed), strict=True):
         values, errors = _in_place_of(fit.variance[row], null.width[row], take(equations, row), panel, baseline, kind)
         leak = (null.width[row, :n_types] / errors[1 + kind]) ** 2
-        rivals = _rivals(values / errors, kind, leak) & ~changed[row]
+        rivals = _rivals(values / errors, kind, leak, fit.spread[row, :n_types]) & ~changed[row]
         for other in np.flatnonzero(rivals):
             instead_of[row, other], excess[row, other], width[row, other] = kind, values[0, other], errors[0, other]
     null = replace(null, width=width)
     p = np.where(instead_of >= 0, null.above(excess), above)
-    few = (fit.counting > TOO_FEW_READS**2) & (call == 0)
+    # No number of reads shows more of what the controls consist of.
+    few = (fit.counting * (1 - np.minimum(panel.calibration.shares, 1)) ** 2 > TOO_FEW_READS**2) & (call == 0)
     shifts = np.where(
         baseline.has_levels * abs(excess[:, n_columns:]) > MIN_SHIFTS, np.minimum(above, below)[:, n_columns:], 1
     )
@@ -170,11 +172,13 @@ def _conclude(
     return Comparison(*fields)
 
 
-def _rivals(z: Floats, kind: int, leak: Floats) -> Flags:
+def _rivals(z: Floats, kind: int, leak: Floats, spread: Floats) -> Flags:
     """The types that explain nearly as much as `kind` does, or most of that and leave no clear need for it."""
     evidence, own = z[0] ** 2, z[0, kind] ** 2
-    needless = z[1:, kind] ** 2 < NEEDED**2 * leak + RESEMBLANCE * own
-    comparable = (evidence > 0.85 * own + NEEDED**2) | (needless & (evidence > 0.6 * own - NEEDED**2))
+    # A small excess shows at few markers, where a donor of a variable type may well look like a relative.
+    doubt = np.minimum(2 * spread * spread[kind], MAX_DOUBT) * min(own, SMALL**2)
+    needless = z[1:, kind] ** 2 < NEEDED**2 * leak + RESEMBLANCE * own + doubt
+    comparable = (evidence > 0.85 * own + NEEDED**2) | (needless & (evidence > 0.6 * own - NEEDED**2 - doubt / 2))
     return comparable & (z[0] * np.sign(z[0, kind]) > Z_POWER)
 
 

@@ -17,7 +17,7 @@ IN_GENOMES = ("genomes_per_ml", "genomes_lower", "genomes_upper")
 
 
 def monitor(results: Results, study: Study, controls: Controls | None) -> dict[str, pd.DataFrame]:
-    """The tables `time_course` and `monitoring`: of the excess, or of the headline proportions if there is none."""
+    """The tables `time_course` and `monitoring`: of the excess, or of the proportions if there is none."""
     assert study.draws is not None
     draws = study.draws[study.draws.index.isin(results.samples.names)]
     if controls is not None and controls.panel is not None:
@@ -26,7 +26,8 @@ def monitor(results: Results, study: Study, controls: Controls | None) -> dict[s
         usable = results.comparison.set_index("sample")["status"] == COMPARED
     else:
         table, measure = pd.concat([results.proportions, results.grouped]), "proportion"
-        table = table[table["method"] == table["method"].iloc[0]]
+        with_intervals = table["method"][table["lower"].notna()]
+        table = table[table["method"] == [*with_intervals[:1], table["method"].iloc[0]][0]]
         usable = results.qc.set_index("sample")["verdict"] != FAIL
     types = list(table["cell_type"].unique())
     wide = table.pivot(index="sample", columns="cell_type")
