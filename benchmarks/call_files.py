@@ -2,6 +2,7 @@
 
 The calls are simulated at hg19 positions. The two genomes have the real chromosomes' lengths and hold just those CpGs.
 Each step runs in a process of its own, so that start-up is part of its time.
+With --layouts, the same CpGs are read and summed over markers on genomes of more and more contigs.
 """
 
 import argparse
@@ -36,6 +37,11 @@ LIFT = """from workflow_lib.calls.liftover import lift
 write_calls(out, lift(Calls(source), chain, genome, notes), notes)"""
 EXPORT = """from workflow_lib.calls.bedgraph import write_bedgraph
 write_bedgraph(out, Calls(source))"""
+SUM = """import pandas as pd
+from workflow_lib.atlas.sums import sum_calls
+meth, depth = sum_calls(source, pd.read_table(chain))
+with open(out, "w") as totals:
+    totals.write(f"{meth.sum():,} of {depth.sum():,}")"""
 
 
 def write_genome(folder: Path, lengths: dict[str, int], cpgs: dict[str, np.ndarray]) -> None:
@@ -110,14 +116,43 @@ def measure(folder: Path, repeats: int) -> None:
         print(Calls(folder / f"{name}.parquet").notes)
 
 
+def compare_layouts(folder: Path, cpgs: int, repeats: int) -> None:
+    rng, pieces = np.random.default_rng(0), 30_000
+    pos = 100 * np.arange(cpgs := cpgs // pieces * pieces) + rng.integers(0, 98, cpgs)
+    meth, starts = rng.integers(0, 11, cpgs), np.arange(pieces) * (100 * cpgs // pieces)
+    print(" contigs   read: CPU s   sum: CPU s   methylated reads at markers")
+    for contigs in (30, 3_000, 30_000):
+        own, length = folder / f"{contigs}-contigs", 100 * cpgs // contigs
+        names, at = np.array([f"c{number}" for number in range(contigs)]), pos % length
+        write_genome(own, dict.fromkeys(names, length), dict(zip(names, np.split(at, contigs), strict=True)))
+        options = csv.WriteOptions(include_header=False, delimiter="\t", quoting_style="none")
+        columns = [names[pos // length], at, at + 2, 10 * meth, meth, 10 - meth]
+        csv.write_csv(pa.table(columns, names=list("abcdef")), own / "calls.bedGraph", options)
+        markers = {"chrom": names[starts // length], "start": starts % length, "end": starts % length + 500}
+        csv.write_csv(pa.table(markers), own / "markers.tsv", csv.WriteOptions(delimiter="\t"))
+        steps = (
+            [READ, own / "calls.bedGraph", own / "calls.parquet", own, ""],
+            [SUM, own / "calls.parquet", own / "totals", own, own / "markers.tsv"],
+        )
+        read, total = (
+            min(run([sys.executable, "-c", PRELUDE + code, *arguments]).cpu for _ in range(repeats))
+            for code, *arguments in steps
+        )
+        print(f"{contigs:8,} {read:13.2f} {total:12.2f}   {(own / 'totals').read_text()}", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cpgs", type=int, default=28_000_000)
     parser.add_argument("--repeats", type=int, default=2, help="the fastest counts; the first run may compile")
     parser.add_argument("--folder", type=Path, help="keep the simulated files here, and use them again")
     parser.add_argument("--simulate-only", action="store_true")
+    parser.add_argument("--layouts", action="store_true", help="compare genomes of 30 to 30,000 contigs instead")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
+        if args.layouts:
+            compare_layouts(Path(scratch), args.cpgs, args.repeats)
+            return
         folder = (args.folder or Path(scratch)) / str(args.cpgs)
         if args.simulate_only:
             folder.mkdir(parents=True, exist_ok=True)

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.calls.callfiles import WRITERS, Site, as_dict, lines, merged, methylome, read, save
-from workflow_lib.calls import rows
+from workflow_lib.calls import merging, rows
 from workflow_lib.calls.bedgraph import write_bedgraph
 from workflow_lib.calls.cpgs import Calls, CpGCounts, write_calls
 from workflow_lib.calls.reader import inspect_call_file, read_call_file
@@ -76,6 +76,7 @@ def test_order_does_not_matter_across_chunks_and_on_disk(tmp_path, monkeypatch, 
         (streams, "CHUNK_BYTES", 500),
         (streams, "PROGRESS_SECONDS", -1),
         (rows, "BATCH_ROWS", 50),
+        (merging, "SHARED_ROWS", 50),
     ]:
         monkeypatch.setattr(module, name, value)
     monkeypatch.setattr(rows, "_IN_MEMORY_BYTES", 100)
