@@ -117,7 +117,12 @@ def read_calls(
     room = _room_for_matches(reads), np.empty(reads["length"].max(), np.int64)
     genome = window.bases, window.origins
     count = _read_calls(data, reads, *genome, keys, due, masks, min_quality, *room, calls, mbias, non_cpg)
-    return calls[:count].copy()
+    return gathered([calls[:count]])
+
+
+def gathered(parts: Sequence[NDArray[np.void]]) -> NDArray[np.void]:
+    """CALL rows in one new array. Copied as bytes, since NumPy would copy them field by field."""
+    return np.concatenate([part.view(np.uint8) for part in parts]).view(CALL)
 
 
 @njit(cache=True, nogil=True)

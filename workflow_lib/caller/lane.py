@@ -11,7 +11,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workflow_lib.caller import inspection, records, strands
-from workflow_lib.caller.cytosines import CALL, CONVERTED, KEPT, Ints, Window, compare, join_mates, read_calls, windows
+from workflow_lib.caller.cytosines import (
+    CALL,
+    CONVERTED,
+    KEPT,
+    Ints,
+    Window,
+    compare,
+    gathered,
+    join_mates,
+    read_calls,
+    windows,
+)
 from workflow_lib.caller.records import AMBIGUOUS, BOTTOM, PAIRED, READ2, REVERSE, Bytes, Reads
 from workflow_lib.caller.source import record_bytes
 from workflow_lib.errors import InputError
@@ -130,7 +141,7 @@ def _fragments(
         # In a deep pile most calls wait for a mate; looking at them each time would take quadratic time.
         if fresh >= min(held, MAX_WAITING_CALLS // 4):
             contig, frontier = int(window.reads["contig"][-1]), int(window.reads["pos"][-1])
-            calls = np.concatenate(waiting)
+            calls = gathered(waiting)
             whole = (calls["due"] < frontier) | (calls["contig"] < contig)
             waiting = [calls.compress(~whole)]
             held, fresh = len(waiting[0]), 0
@@ -140,7 +151,7 @@ def _fragments(
                     f"{MAX_WAITING_CALLS:,} CpG calls, the limit. Subsample it with `samtools view --subsample`."
                 )
             yield from release(calls.compress(whole), contig, frontier - MAX_MATE_DISTANCE - 1)
-    yield from release(np.concatenate(waiting))
+    yield from release(gathered(waiting))
 
 
 def _pair(reads: Reads, serial: int) -> tuple[Ints, Ints]:

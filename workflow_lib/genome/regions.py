@@ -19,7 +19,7 @@ class Regions:
     """BED intervals by the genome's contig names. A CpG is inside if its plus-strand C is."""
 
     def __init__(self, frame: "pd.DataFrame", genome: Genome) -> None:
-        names = {name: genome.resolve(str(name)) for name in frame["chrom"].unique()}
+        names = {name: genome.resolve(str(name)) for name in frame["chrom"].unique().tolist()}
         if not any(names.values()):
             raise InputError(
                 f"No marker lies on a contig of the genome (the markers have {', '.join(map(str, list(names)[:3]))}; "
