@@ -22,7 +22,7 @@ from workflow_lib.estimators.uxm import build_uxm_atlas, count_classes, fit_uxm
 from workflow_lib.tables import REGION, Atlas, MarkerTable
 
 RARE = ("Colon-Ep", "Lung-Ep-Alveo", "Pancreas-Duct", "Breast-Luminal-Ep")  # that healthy plasma lacks
-SHARES = (0.003, 0.006, 0.01, 0.015, 0.025, 0.04)
+SHARES = (0.003, 0.006, 0.009, 0.012, 0.016, 0.021, 0.028, 0.04)
 GROUP = 25  # markers of one type that are pooled, for an atlas made of the real reads
 
 
@@ -87,7 +87,9 @@ def detection(simulation, args, rng):
     healthy = args.controls + args.healthy
     truth = np.array([simulation.plasma(rng) for _ in range(healthy + len(shares))])
     truth[healthy:] = truth[healthy:] * (1 - shares[:, None]) + np.eye(truth.shape[1])[spiked] * shares[:, None]
-    tables, estimates = reference.measure((simulation.draw(row, args.depth, rng) for row in truth), args.methods)
+    sources = [simulation] * args.controls + [simulation.shortened(args.shortened, rng)] * len(truth)
+    samples = (source.draw(row, args.depth, rng) for source, row in zip(sources, truth, strict=False))
+    tables, estimates = reference.measure(samples, args.methods)
     controls, blanks, own = (
         np.s_[: args.controls],
         np.s_[: args.healthy],
@@ -103,14 +105,16 @@ def detection(simulation, args, rng):
     def rate(found):
         return found.reshape(len(SHARES), -1).mean(axis=1)
 
-    rows = {method: exact(values[args.controls :]) for method, values in estimates.items()}
+    bounds = [simulation.least_error(truth[:healthy].mean(axis=0), kind, args.depth) for kind in rare]
+    rows = {"counting alone allows": {"one type": 100 * 2 * 1.645 * np.mean(bounds)}}
+    rows |= {method: exact(values[args.controls :]) for method, values in estimates.items()}
     for way, (levels, depth) in tables.items():
         panel = learn_panel(levels[controls], depth[controls], *reference.arrays(way))
         found = compare_samples(panel, levels[args.controls :], depth[args.controls :])
         rows[f"comparison, {way}"] = exact(found.excess) | {
             "as called": 100 * limit(rate(found.call[own] > 0)),
             "as stated": 100 * np.median(found.detection_limit[blanks][:, rare]),
-            "false alarms": 100 * (found.call[blanks] > 0).any(axis=1).mean(),
+            "false alarms": 100 * ((found.call > 0).any(axis=1) & ~found.unlike)[blanks].mean(),
             "unlike": 100 * found.unlike.mean(),
             "coverage": 100 * ((found.lower[own] <= shares) & (shares <= found.upper[own])).mean(),
         }
@@ -223,7 +227,10 @@ def main():
     parser.add_argument("--controls", type=int, default=30)
     parser.add_argument("--healthy", type=int, default=200, help="further healthy samples, for the false alarms")
     parser.add_argument("--depth", type=float, default=30)
-    parser.add_argument("--methods", nargs="*", default=["uxm", "fragment"], help="to set beside the comparison")
+    parser.add_argument(
+        "--shortened", type=float, default=1, help="what patients' fragments keep of the controls' CpGs"
+    )
+    parser.add_argument("--methods", nargs="*", default=["uxm"], help="to set beside it; fragment is slow")
     parser.add_argument("--all-types", action="store_true", help="31 types instead of 12; several times slower")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--uxm-deconv", type=Path, help="a checkout of nloyfer/UXM_deconv")

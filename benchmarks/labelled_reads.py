@@ -79,15 +79,32 @@ class Simulation:
         shares = dict(zip(PLASMA, rng.dirichlet(list(PLASMA.values())), strict=True))
         return np.array([shares.get(name, 0) for name in self.types])
 
+    def least_error(self, proportions, kind, depth):
+        """The Cramer-Rao bound on the standard error of an added type's share, were all else known and all alike."""
+        marker, called = self.lengths.marker, self.lengths.called
+        expected, information = self._fragments(depth), 0.0
+        weights = np.tensordot(proportions, self.weights, 1)[marker], self.weights[kind, marker]
+        for methylated in range(called.max() + 1):
+            rows = called >= methylated
+            chances = _binomial(called[rows, None], methylated, expit(self.levels[marker[rows]]))
+            usual, added = ((own[rows] * chances).sum(axis=1) for own in weights)
+            information += expected[rows] @ ((added - usual) ** 2 / usual)
+        return information**-0.5
+
+    def _fragments(self, depth):
+        """How many to expect of each row of `lengths`."""
+        marker, called, _, seen = vars(self.lengths).values()
+        calls = np.bincount(marker, seen * called)
+        return seen * depth * self.markers["n_cpgs"].to_numpy()[marker] / calls[marker]
+
     def draw(self, proportions, depth, rng):
         """A new person's fragments, at this mean number of reads over a CpG."""
-        present, (marker, called, _, seen) = np.flatnonzero(proportions), vars(self.lengths).values()
+        present, marker, called = np.flatnonzero(proportions), self.lengths.marker, self.lengths.called
         weights = self.weights[present] * np.exp(PERSON_SD * rng.standard_normal(self.levels.shape, np.float32))
         weights = np.tensordot(proportions[present], weights / weights.sum(axis=2, keepdims=True), 1)
         assay = rng.normal(0, ASSAY_SD, 2)[(self.levels > 0).astype(int)]
         levels = expit(self.levels + assay + rng.normal(0, PERSON_SD, (len(weights), 1)))
-        per_read = depth * self.markers["n_cpgs"].to_numpy() / np.bincount(marker, seen * called, len(weights)).clip(1)
-        counts = rng.poisson((seen * per_read[marker])[:, None] * weights[marker])
+        counts = rng.poisson(self._fragments(depth)[:, None] * weights[marker])
         row, state = np.divmod(np.repeat(np.arange(counts.size), counts.ravel()), counts.shape[1])
         first = np.cumsum(called + 1) - called - 1
         cells = np.bincount(first[row] + rng.binomial(called[row], levels[marker[row], state]))

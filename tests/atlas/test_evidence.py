@@ -32,7 +32,7 @@ def atlas_of(*references):
     return Atlas(with_fragments(table, dict(zip(names, fragments, strict=True))), names)
 
 
-@given(st.lists(st.text("CT", min_size=3, max_size=9), min_size=1, max_size=20))
+@given(st.lists(st.text("CT", min_size=2, max_size=9), min_size=1, max_size=20))
 def test_the_level_is_the_share_of_pairs(texts):
     def both(letter):
         return np.mean([np.mean([pair == (letter, letter) for pair in combinations(text, 2)]) for text in texts])
@@ -43,10 +43,10 @@ def test_the_level_is_the_share_of_pairs(texts):
     assert meth / depth == pytest.approx([1 - both("T"), both("C")], abs=1e-3)
 
 
-@pytest.mark.parametrize("kind", ["CpGs", "U pairs", "M pairs"])
-def test_fragments_of_one_cpg_give_the_counts_of_cpgs(kind):
+@pytest.mark.parametrize(("kind", "weight"), [("CpGs", 1), ("U pairs", 0.1), ("M pairs", 0.1)])
+def test_fragments_of_one_cpg_give_the_level(kind, weight):
     fragments = tally([(0, "C")] * 7 + [(0, "T")] * 2)
-    assert np.array(count_evidence(fragments, np.array([kind] * 2, object))).tolist() == [[7, 0], [9, 0]]
+    assert np.allclose(count_evidence(fragments, np.array([kind] * 2, object)), [[7 * weight, 0], [9 * weight, 0]])
 
 
 @given(patterns)

@@ -21,8 +21,10 @@ Kinds = NDArray[np.object_]  # (n_markers,)
 CPGS, U_PAIRS, M_PAIRS = "CpGs", "U pairs", "M pairs"
 UXM_KINDS = tuple(f"{direction}{min_cpgs}" for direction in "UM" for min_cpgs in range(3, 10))
 KINDS = (CPGS, U_PAIRS, M_PAIRS, *UXM_KINDS)
-WEIGHTS = np.array([0, 0.25, 0.75, 1])  # of a fragment with 0, 1, 2, and 3 or more CpGs
-MIN_PAIRED = 0.1  # of the references' fragments at a marker
+# A fragment with one CpG counts as that CpG. Some weight keeps short reads of use; much would let their higher
+# background pass for a cell type wherever a sample's fragments are shorter than the controls'.
+LONE_WEIGHT = 0.1
+MIN_PAIRED = 0.25  # of the references' fragments at a marker
 USUAL = 0.7  # the level that most types must pass for unmethylated pairs to be rare; likewise for methylated ones
 MEASURED_ALIKE = "No sample's fragments are used, so that all are measured alike: %s has none."
 DECIMALS = 3  # as in the file, so that a copy of a table gives the same digits
@@ -79,19 +81,14 @@ def choose_evidence(atlas: Atlas) -> Kinds:
 
 
 def count_evidence(fragments: Fragments, kinds: Kinds) -> tuple[Floats, Floats]:
-    """`meth` and `depth` at each marker. A fragment with one CpG counts as that CpG, so short reads lose nothing."""
+    """`meth` and `depth` at each marker."""
     n, k = fragments.called, fragments.methylated
     upward = (kinds == M_PAIRS)[fragments.marker]
     rare = np.where(upward, k, n - k)
     share = np.where(n > 1, rare * (rare - 1) / np.maximum(n * (n - 1), 1), rare)
-    weight = WEIGHTS[np.minimum(n, len(WEIGHTS) - 1)]
-    meth, depth, squares = (
-        np.bincount(fragments.marker, fragments.count * weight * x, len(kinds))
-        for x in (np.where(upward, share, 1 - share), 1, weight)
-    )
-    # The depth is the number of fragments of equal weight that would be as precise.
-    scaled = np.array([meth, depth]) * depth / np.maximum(squares, 1e-9)
-    meth, depth = np.where(kinds == CPGS, fragments.sums(len(kinds)), scaled.round(DECIMALS))
+    weight = fragments.count * np.where(n > 1, 1, LONE_WEIGHT)
+    pairs = [np.bincount(fragments.marker, weight * x, len(kinds)) for x in (np.where(upward, share, 1 - share), 1)]
+    meth, depth = np.where(kinds == CPGS, fragments.sums(len(kinds)), np.round(pairs, DECIMALS))
     return meth, depth
 
 
