@@ -33,7 +33,7 @@ function callColumns(sample, types) {
   const [excess, lower, upper, limit, words] = names.map((name) => (type) => cell(comparison[name], sample, type));
   const { low, high } = comparison;
   const usual = types.map(high).sort((a, b) => a - b)[types.length >> 1];
-  const scale = stretched([excess, lower, upper, low, high].flatMap((values) => types.map(values)), Math.max(usual, 1e-4), 0.12);
+  const scale = stretched([excess, lower, upper, low, high].flatMap((values) => types.map(values)), Math.max(usual, 1e-4), 0.17);
   const drawing = (type) =>
     track(
       signed(excess(type)),

@@ -27,8 +27,8 @@ function sheet(sample) {
   }
   parts.push(...timeCourse);
   if (called !== undefined) {
-    const { tally, table } = markerView(sample, called, plainTable, Math.max(4, Math.min(20, mostTypes + 6 - data.types.length)));
-    parts.push(element("h3", {}, `The leading markers of ${typeName(called)}`), note(`${tally} ${byId("marker-note").textContent}`), table);
+    const { tally, table } = markerView(sample, called, plainTable, Math.max(4, Math.min(16, mostTypes - data.types.length)));
+    parts.push(element("h3", {}, `The leading markers of ${typeName(called)}`), element("p", {}, tally), table, note(byId("marker-note").textContent));
   }
   const footer = element("p", { className: "research" }, `${byId("research").textContent} Made with cytosift ${data.version}.`);
   return element("article", { className: "sheet" }, element("div", {}, ...parts), footer);
@@ -63,6 +63,7 @@ addEventListener("beforeprint", () => {
   document.body.className = alone ? "sheets-alone" : sheets.length ? "sheets-follow" : "";
 });
 
+addEventListener("hashchange", () => (toPrint = null));
 addEventListener("afterprint", () => {
   toPrint = null;
   byId("sheets").replaceChildren();
