@@ -1,20 +1,21 @@
 """The adaptive estimator and the verdict, on held-out donors and on real samples."""
 
 import argparse
-import importlib
-import itertools
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from adaptive_panels import ablation, laboratory, mixtures, panels, purified
 from harness import DATA, run, stopwatch
+from scipy.optimize import nnls
 from scipy.special import expit, logit
 from scipy.stats import mannwhitneyu
 
 from workflow_lib.analysis.deconvolution import deconvolve, estimate
 from workflow_lib.analysis.methods import FRAGMENT_METHODS, METHODS, Settings
+from workflow_lib.analysis.validate import validate_atlas
 from workflow_lib.analysis.verdict import judge
 from workflow_lib.atlas.marker_tables import read_joined, read_marker_table
 from workflow_lib.atlas.matching import match_markers
@@ -25,96 +26,9 @@ from workflow_lib.calls.reader import read_call_file
 from workflow_lib.estimators.adaptive import fit_adaptive
 from workflow_lib.tables import Atlas, MarkerTable
 
-sys.path.append(str(DATA.parent / "bench"))
-mixtures = importlib.import_module("donor_mixtures")
-
 TUMOURS = ["BRCA", "COAD", "OV", "CESC"]
 DILUTIONS = {"Br62": "BRCA", "Colo": "COAD", "Ov79": "OV"}
 READ_ATLASES = ("atlas.tsv", "unfit_blood_atlas.csv")
-LOYFER_TYPES = "(CD4|CD8|NK|Monocytes|Granulocytes|Blood.B)"
-# A hard test: one tissue stands in for a donor of its relative, at markers chosen to tell the two apart.
-CELFIE_RELATIVES = (
-    "monocyte|macrophage|dendritic neutrophil|eosinophil heart|skeletal adipose|mammary lung|small_intestine "
-    "erythroblast|megakaryocyte"
-)
-MOSS_RELATIVES = "Mono|Neutro B-cells|NK CD4|CD8 Adipo|atrium acinar|duct Colon|GI Bladder|Prostate larynx|cervix"
-
-
-def as_counts(levels, depth, names):
-    depth = np.where(np.isfinite(levels), depth, 0)
-    return mixtures.Counts(pd.DataFrame(np.nan_to_num(levels) * depth, names), pd.DataFrame(depth, names))
-
-
-def relatives(names, patterns):
-    return pd.Series({n: p for n in names for p in patterns.split() if any(word in n for word in p.split("|"))})
-
-
-def simulated_donors(levels, depth, rng):
-    """Two donors of each type: noise and shifts on the logit scale, and a few percent of other types."""
-    levels, (n_types, n_markers) = np.nan_to_num(levels, nan=0.5).clip(0.01, 0.99), levels.shape
-    base, depth = np.tile(levels, (2, 1)), np.tile(np.broadcast_to(depth, levels.shape), (2, 1)).astype(int)
-    each = (2 * n_types, 1)
-    noise = 0.35 * rng.lognormal(0, 0.4, n_markers) * rng.lognormal(0, 0.3, each) * rng.standard_t(5, base.shape)
-    donors = expit(logit(base) * rng.lognormal(0, 0.1, each) + rng.normal(0, 0.15, each) + noise)
-    impurity = rng.beta(1, 20, each)
-    donors = (1 - impurity) * donors + impurity * rng.dirichlet(np.full(n_types, 0.3), 2 * n_types) @ levels
-    counts = mixtures.Counts(pd.DataFrame(rng.binomial(depth, donors)), pd.DataFrame(depth))
-    return counts, pd.Series(np.tile(np.arange(n_types), 2))
-
-
-def donor_panels(moss, rng):
-    """Name, donors, their types, and whether the reference keeps just one of each."""
-    _, donors, types = mixtures.read_donors(DATA / "donors/donors.tsv.gz")
-    _, small, _ = mixtures.read_donors(DATA / "plasma/donors.tsv.gz")
-    loyfer = pd.read_csv(DATA / "reads/unfit_blood_atlas.csv").iloc[:, 5:].T
-    loyfer_types = loyfer.index.to_series().str.extract(LOYFER_TYPES)[0].dropna()
-    real = {
-        "blood and tumours": (donors, types),
-        "blood": (donors, types[types.isin(mixtures.BLOOD)]),
-        "294 regions": (small, types),
-        "Loyfer blood": (as_counts(loyfer.to_numpy(), 150, loyfer.index), loyfer_types),
-    }
-    for (name, panel), single in itertools.product(real.items(), (False, True)):
-        yield name, *panel, single
-    tim = read_marker_table(DATA / "celfie/tim_matrix.txt")
-    tissues = [("CelFiE", tim.levels, tim.depth, tim.names, CELFIE_RELATIVES)]
-    if moss:
-        table = pd.read_csv(moss, index_col=0).drop_duplicates().dropna().iloc[::4].T
-        tissues.append(("Moss", table.to_numpy(), 300, table.index, MOSS_RELATIVES))
-    for name, levels, depth, names, patterns in tissues:
-        yield f"{name}, simulated donors", *simulated_donors(levels, depth, rng), True
-        yield f"{name}, relatives as donors", as_counts(levels, depth, names), relatives(names, patterns), True
-
-
-def panels(args):
-    rng, rows = np.random.default_rng(args.seed), []
-    for name, donors, types, single in donor_panels(args.moss, rng):
-        for depth, drop_type, _ in itertools.product((20, 200), (False, True), range(args.draws)):
-            samples, kept, truth = mixtures.draw(donors, types, depth, drop_type, rng)
-            kept = kept.groupby(kept).sample(1, random_state=rng) if single else kept
-            meth, reads = samples.meth.to_numpy(float), samples.depth.to_numpy(float)
-            ref_meth, ref_reads = (part.loc[kept.index].to_numpy(float) for part in (donors.meth, donors.depth))
-            index, truth = truth.columns.get_indexer(kept), truth.to_numpy()
-            member = np.eye(truth.shape[1])[:, index]
-            with np.errstate(invalid="ignore"):
-                fit = fit_adaptive(meth / reads, reads, ref_meth / ref_reads, ref_reads, index)
-            pooled = meth, reads, member @ ref_meth, member @ ref_reads
-            found = {"error": fit.proportions[:, :-1], "nnls": mixtures.fit_nnls(*pooled)}
-            found["celfie"] = mixtures.fit_celfie(*pooled)
-            lower, upper = fit.lower[:, :-1], fit.upper[:, :-1]
-            near_limit = (fit.detection_limits < truth) & (truth < 1.5 * fit.detection_limits)
-            rows.append(
-                {"panel": name, "one_replicate": single}
-                | {method: np.sqrt(np.mean((values - truth) ** 2)) for method, values in found.items()}
-                | {"coverage": np.mean((lower - 1e-4 <= truth) & (truth <= upper + 1e-4))}
-                | {"width": np.mean(upper - lower), "limit": np.median(fit.detection_limits)}
-                | {"near_limit": near_limit.sum(), "detected": (lower[near_limit] > 0).sum()}
-            )
-    table = pd.DataFrame(rows).groupby(["panel", "one_replicate"], sort=False).mean()
-    ratios = {"x_nnls": "error / nnls", "x_celfie": "error / celfie", "width": "width / error"}
-    table = table.assign(**{name: table.eval(ratio) for name, ratio in ratios.items()})
-    table["detected"] /= table["near_limit"]
-    print(table[["error", "x_nnls", "x_celfie", "coverage", "width", "limit", "detected"]].round(3).to_string())
 
 
 def donor_atlas(folder):
@@ -193,6 +107,36 @@ def verdicts(args):
             print(f"{name}, {label}: fit {qc.fit.min():.2f}-{qc.fit.max():.2f}", qc.verdict.value_counts().to_dict())
 
 
+def new_donors(levels, rng):
+    return expit(logit(levels) + rng.normal(0, 0.3, levels.shape))
+
+
+def many_types(args):
+    """Samples of six types at depth 30, in an atlas of 100 types with 25 markers each; then the time to validate it."""
+    rng, own = np.random.default_rng(args.seed), np.tile(np.eye(100, dtype=bool), 25)
+    types = np.where(own, rng.uniform(0.02, 0.3, own.shape), rng.uniform(0.8, 0.98, own.shape))
+    truth = rng.permuted(np.pad(rng.dirichlet(np.ones(6), 40), ((0, 0), (0, 94))), axis=1)
+    depth = 1 + rng.poisson(29, (len(truth), own.shape[1]))
+    for name, atlas, people in ("exact", types, types), ("of other donors", *new_donors(np.array([types] * 2), rng)):
+        levels = rng.binomial(depth, truth @ people) / depth
+        fit = fit_adaptive(levels, depth, atlas, None, range(100))
+        plain = np.array([nnls(atlas.T, row)[0] for row in levels])
+        absent = [
+            1 - each[truth > 0].sum() / len(truth) for each in (fit.proportions[:, :-1], plain / plain.sum(1)[:, None])
+        ]
+        inside = ((fit.lower[:, :-1] <= truth) & (truth <= fit.upper[:, :-1]))[truth > 0].mean()
+        print(f"Atlas {name}: absent types take {absent[0]:.1%} (NNLS {absent[1]:.1%}); coverage {inside:.0%}")
+    markers = pd.DataFrame({"probe": [f"cg{n:08}" for n in range(own.shape[1])]})
+    for replicates in (3, 5):
+        labels = tuple(f"type{k}" for k in range(100)) * replicates
+        table = MarkerTable(
+            markers, tuple(map(str, range(len(labels)))), new_donors(np.tile(types, (replicates, 1)), rng)
+        )
+        with stopwatch() as cost:
+            validate_atlas(Atlas(table, labels))
+        print(f"Validating {replicates} donors of each type: {cost.cpu:.1f} CPU s")
+
+
 def speed(args):
     rng = np.random.default_rng(args.seed)
     atlas, depth = rng.beta(0.5, 0.5, (25, 3000)), rng.poisson(30, (1000, 3000))
@@ -204,7 +148,7 @@ def speed(args):
         print(f"The published CelFiE script, 15 samples: {published:.1f} CPU s")
     for replicates in (1, 3):
         index = np.tile(np.arange(25), replicates)
-        reference = rng.binomial(100, atlas[index]) / 100
+        reference = rng.binomial(100, new_donors(atlas[index], rng)) / 100
         with stopwatch() as cost:
             fit_adaptive(levels, depth, reference, np.full(reference.shape, 100), index)
         ratio = f", {cost.cpu / published:.2f} of the script's" if published else ""
@@ -212,12 +156,15 @@ def speed(args):
 
 
 def main():
-    parts = {part.__name__: part for part in (panels, pregnancy, tumours, verdicts, speed)}
+    parts = {
+        part.__name__: part
+        for part in (panels, laboratory, purified, ablation, many_types, pregnancy, tumours, verdicts, speed)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--draws", type=int, default=3, help="of donors in each scenario, or of shuffled atlases")
-    parser.add_argument("--moss", type=Path, help="meth_atlas's reference_atlas.csv, for two more panels")
+    parser.add_argument("--metdecode", nargs=2, type=Path, metavar=("PYTHON", "RUN_PY"), help="to run beside ours")
     parser.add_argument("--methods", nargs="+", default=[name for name in METHODS if name not in FRAGMENT_METHODS])
     parser.add_argument("--celfie", type=Path, help="the authors' celfie.py, to time against")
     args = parser.parse_args()

@@ -1,4 +1,5 @@
 import argparse
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -50,6 +51,12 @@ def test_no_error_is_claimed_for_a_type_with_one_replicate(labels):
     assert found.confusable.empty
 
 
+def test_one_donor_s_replicates_are_not_held_out_from_each_other():
+    named = replace(atlas_of("AABBCC"), donors=("ann", "ann", "ann", "bo", "", ""))
+    assert list(validate_atlas(named).types["recovered"].notna()) == [False, True, True]
+    assert validate_atlas(atlas_of("AABBCC", noise=0.001)).types["recovered"].isna().all()
+
+
 def test_depth_follows_from_the_binomial():
     # 100 markers differ by 0.8, and a read at a level of 0.1 or 0.9 has variance 0.09.
     types = validate_atlas(atlas_of("AB", noise=0)).types
@@ -73,7 +80,7 @@ def test_the_command_writes_its_tables_and_names_what_it_cannot_know(tmp_path, c
     command("--reference", tmp_path / "atlas.tsv", "--out", tmp_path / "out", "--cell-group", "AB=A,B")
     assert list(pd.read_csv(tmp_path / "out/types.tsv", sep="\t")["cell_type"]) == ["A", "B", "C", "AB"]
     assert {path.name for path in (tmp_path / "out").iterdir()} == {"types.tsv", "confusion.tsv", "confusable.tsv"}
-    assert "No replicate can be held out for 'C'" in capsys.readouterr().out
+    assert "No donor can be held out for 'C'" in capsys.readouterr().out
 
 
 def test_the_command_finds_the_project_s_atlas_and_groups(tmp_path, monkeypatch):

@@ -3,33 +3,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import minimize, nnls
-from scipy.special import expit, logit
 
+from tests.estimators.tissues import donor, markers, rmse, sequence
 from workflow_lib.atlas.marker_tables import read_joined
 from workflow_lib.errors import InputError
 from workflow_lib.estimators.adaptive import fit_adaptive
 
 FIELDS = ("proportions", "lower", "upper", "detection_limits")
-
-
-def markers(rng, n_types=5, n_markers=400):
-    """Each marker is unmethylated in one type, by a little or a lot."""
-    own = np.arange(n_markers) % n_types == np.arange(n_types)[:, None]
-    return np.where(own, rng.uniform(0.02, 0.6, own.shape), rng.uniform(0.85, 0.98, own.shape))
-
-
-def donor(rng, levels):
-    shift = rng.normal(0, 0.3, (len(levels), 1))
-    return expit(logit(levels) + shift + rng.normal(0, 0.4, levels.shape))
-
-
-def sequence(rng, levels, depth):
-    reads = rng.poisson(depth, levels.shape)
-    return np.where(reads > 0, rng.binomial(reads, levels) / np.maximum(reads, 1), np.nan), reads
-
-
-def rmse(estimate, truth):
-    return np.sqrt(np.mean((estimate - truth) ** 2))
 
 
 @pytest.mark.parametrize(("depth", "width"), [(30, 7), (1000, 5)])

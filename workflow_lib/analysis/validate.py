@@ -9,12 +9,16 @@ from numpy.typing import NDArray
 
 from workflow_lib.analysis.groups import group_members
 from workflow_lib.errors import InputError, suggest
+from workflow_lib.estimators.adaptive import fit_adaptive
+from workflow_lib.estimators.adaptive_replicates import pool_donors
 from workflow_lib.tables import Atlas, Floats
 
 DISTINCT_LEVEL, FEW_MARKERS = 0.2, 10
 CONFUSED = 0.1  # the share of a held-out replicate that is given to one other type
 MAX_TYPES, MAX_FOLDS = 100, 5
-MIXTURES_PER_FOLD = 60
+MIXTURES_PER_FOLD, TYPES_PER_MIXTURE = 60, 12
+MAX_PURE_FITS = 200  # a large atlas gets fewer folds
+TOLERANCE = 0.002  # in a proportion, which is ample for errors of a few percent
 TARGETS = {"depth_for_1_percent": 0.01, "depth_for_0.1_percent": 0.001}
 MAX_DEPTH = 1e7  # a need beyond this is given as infinite
 Z_DETECTION = 3.29  # standard errors, for 5% false alarms and 5% misses
@@ -22,7 +26,7 @@ Z_DETECTION = 3.29  # standard errors, for 5% false alarms and 5% misses
 
 @dataclass(frozen=True, eq=False)
 class Validation:
-    """A figure that needs replicates which the atlas lacks is NaN."""
+    """A value that needs donors which the atlas lacks is NaN."""
 
     types: pd.DataFrame  # cell_type (then each group) replicates recovered error coverage false_signal, and TARGETS
     confusion: pd.DataFrame  # cell_type estimated_as proportion, for the types that have replicates
@@ -50,10 +54,12 @@ def validate_atlas(
             raise InputError(f"The background holds '{name}', which the atlas lacks. {suggest(name, names)}")
     sums = np.vstack([np.eye(n_types), group_members(atlas, cell_groups or {})])
     bulk = sums[np.isin(names, list(background))].max(axis=0) if background else np.ones(n_types)
-    counts = np.bincount(atlas.type_index[np.isfinite(atlas.replicates.levels).any(axis=1)], minlength=n_types)
-    scores, confusion = _held_out(atlas, counts, sums, np.random.default_rng(seed))
+    donors = _donors(atlas)
+    counts = np.bincount(donors[2], minlength=n_types)
+    scores, confusion = _held_out(*donors, counts, sums, np.random.default_rng(seed))
     depths = _depths_needed(atlas, sums, bulk)
-    types = pd.DataFrame({"cell_type": names, "replicates": (sums @ counts).astype(int), **scores, **depths})
+    replicates = np.bincount(atlas.type_index[np.isfinite(atlas.replicates.levels).any(axis=1)], minlength=n_types)
+    types = pd.DataFrame({"cell_type": names, "replicates": (sums @ replicates).astype(int), **scores, **depths})
 
     keys = pd.MultiIndex.from_product([atlas.cell_types, [*atlas.cell_types, "unknown1"]])
     table = pd.Series(confusion.ravel(), keys, name="proportion").dropna().rename_axis(["cell_type", "estimated_as"])
@@ -83,41 +89,52 @@ def confusable_types(atlas: Atlas, confusion: Floats | None = None) -> pd.DataFr
     return pairs.sort_values("distinct_markers", kind="stable", ignore_index=True)
 
 
-def _folds(atlas: Atlas, counts: NDArray[np.intp]) -> Iterator[NDArray[np.intp]]:
-    """The rows to hold out together: one of each type that has another to stand for it."""
-    measured = np.isfinite(atlas.replicates.levels).any(axis=1)
-    rows = [np.flatnonzero(measured & (atlas.type_index == k)) for k in np.flatnonzero(counts > 1)]
-    for fold in range(min(counts.max(), MAX_FOLDS) if rows else 0):
+def _donors(atlas: Atlas) -> tuple[Floats, Floats, NDArray[np.intp]]:
+    """Levels, depth and type of each donor. A replicate is too easy to fit beside another of its donor."""
+    table = atlas.replicates
+    depth = np.where(np.isnan(table.levels), 0, np.inf if table.depth is None else table.depth)
+    rows, names = depth.any(axis=1), None if atlas.donors is None else np.array(atlas.donors)
+    return pool_donors(table.levels[rows], depth[rows], atlas.type_index[rows], None if names is None else names[rows])
+
+
+def _folds(type_index: NDArray[np.intp], counts: NDArray[np.intp]) -> Iterator[NDArray[np.intp]]:
+    """The donors to hold out together: one of each type that has another to stand for it."""
+    rows = [np.flatnonzero(type_index == k) for k in np.flatnonzero(counts > 1)]
+    for fold in range(min(counts.max(), MAX_FOLDS, MAX_PURE_FITS // len(rows)) if rows else 0):
         yield np.array([own[fold % len(own)] for own in rows])
 
 
 def _held_out(
-    atlas: Atlas, counts: NDArray[np.intp], sums: Floats, rng: np.random.Generator
+    levels: Floats,
+    depth: Floats,
+    type_index: NDArray[np.intp],
+    counts: NDArray[np.intp],
+    sums: Floats,
+    rng: np.random.Generator,
 ) -> tuple[dict[str, Floats], Floats]:
     """The scores of each row of `sums`, and the confusion (n_types, n_types + 1)."""
-    from workflow_lib.estimators.adaptive import fit_adaptive
-
-    table, n_types, tested = atlas.replicates, len(counts), counts > 1
+    n_types, tested = len(counts), counts > 1
     confusion = np.full((n_types, n_types + 1), np.nan)
     scores = {name: np.full(len(sums), np.nan) for name in ("recovered", "error", "coverage", "false_signal")}
     pure, found, truths = [], [], []
-    for held in _folds(atlas, counts):
-        kept = np.setdiff1d(np.arange(len(table.names)), held)
-        # Half of the types are left out of each mixture, to see what is reported of a type that is not there.
+    for held in _folds(type_index, counts):
+        kept = np.setdiff1d(np.arange(len(levels)), held)
+        present = np.arange(len(held)) < min((len(held) + 1) // 2, TYPES_PER_MIXTURE)
+        # Half of the types or more are left out of each mixture, to see what is reported of a type that is not there.
         shares = rng.exponential(size=(MIXTURES_PER_FOLD, len(held)))
-        shares *= rng.permuted(np.tile(np.arange(len(held)) % 2 == 0, (MIXTURES_PER_FOLD, 1)), axis=1)
+        shares *= rng.permuted(np.tile(present, (MIXTURES_PER_FOLD, 1)), axis=1)
         shares = np.vstack([np.eye(len(held)), shares / shares.sum(axis=1, keepdims=True)])
-        mixed = shares @ np.nan_to_num(table.levels[held])
-        mixed[shares @ np.isnan(table.levels[held]) > 0] = np.nan
-        reference = table.levels[kept], None if table.depth is None else table.depth[kept], atlas.type_index[kept]
-        fit = fit_adaptive(mixed, None, *reference, groups=sums)
+        mixed = shares @ np.nan_to_num(levels[held])
+        mixed[shares @ np.isnan(levels[held]) > 0] = np.nan
+        reference = levels[kept], None if np.isinf(depth).any() else depth[kept], type_index[kept]
+        fit = fit_adaptive(mixed, None, *reference, groups=sums, tolerance=TOLERANCE)
         pure.append(fit.proportions[: len(held)])
         found.append(np.stack([fit.group_proportions, fit.group_lower, fit.group_upper])[:, len(held) :])
         truths.append(shares[len(held) :] @ sums[:, tested].T)
     if not pure:
         return scores, confusion
 
-    # A type with fewer replicates than there are folds repeats them, which must not count twice.
+    # A type with fewer donors than there are folds repeats them, which must not count twice.
     confusion[tested] = [np.mean([fold[i] for fold in pure[:n]], axis=0) for i, n in enumerate(counts[tested])]
     (estimate, lower, upper), truth = np.hstack(found), np.vstack(truths)
     fitted = np.isfinite(estimate[:, 0])
@@ -144,7 +161,8 @@ def _depths_needed(atlas: Atlas, sums: Floats, bulk: Floats) -> dict[str, Floats
         if others is not None:
             # Conversion and sequencing errors keep any level from being exactly 0 or 1.
             expected = np.clip(others @ levels / others.sum(), 0.005, 0.995)
-            information = levels / (expected * (1 - expected)) @ levels.T + 1e-8 * np.eye(len(levels))
+            scaled = levels / np.sqrt(expected * (1 - expected))
+            information = scaled @ scaled.T + 1e-8 * np.eye(len(levels))
             towards, ones = np.linalg.solve(information, np.column_stack([members, np.ones(len(levels))])).T
             # The variance of the sum, given that all proportions add up to one.
             variances[row] = members @ towards - towards.sum() ** 2 / ones.sum()

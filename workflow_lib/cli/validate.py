@@ -55,7 +55,7 @@ def run(args: argparse.Namespace) -> None:
     for name, other, reason in found.confusable[["cell_type", "other", "reason"]].to_numpy():
         print(f"Hard to tell apart, so consider a group: {name} and {other} ({reason}).")
     if single := found.types["cell_type"][found.types["recovered"].isna()].tolist():
-        print(f"No replicate can be held out for {listing(single)}, so the error there is not known.")
+        print(f"No donor can be held out for {listing(single)}, so the error there is not known.")
     print("Depths allow for counting error alone. No depth removes the false signal, which comes from donors.")
     if plan is not None:
         print(

@@ -33,7 +33,7 @@ class Donors:
 
     n_types: int
     background: Floats  # (n_markers,), the median type's level
-    levels: Floats  # (n_rows, n_markers); a gap has the background's
+    levels: Floats  # (n_rows, n_markers); at a gap, what the other types predict
     variance: Floats  # (n_rows, n_markers), of a new donor about that level
     sampling: Floats  # (n_rows, n_markers), the variance that the atlas's own depth and gaps add
     ownership: Floats  # (n_rows, n_markers), how far each marker is each type's own; columns sum to 1 or 0
@@ -54,7 +54,7 @@ def learn_donors(levels: Floats, depth: Floats, type_index: NDArray[np.intp], *,
     known = member @ weights > 0
     means = member @ (weights * np.nan_to_num(levels)) / np.where(known, member @ weights, np.nan)
     background = np.median(means, axis=0) if known.all() else np.nanmedian(means, axis=0)
-    means = np.where(known, means, background)
+    means = _fill_gaps(np.where(known, means, background), known)
     contrast, binomial = means - background, np.maximum(means * (1 - means), 0)
     deviations = np.where(measured, levels - means[type_index], 0)
 
@@ -80,6 +80,23 @@ def learn_donors(levels: Floats, depth: Floats, type_index: NDArray[np.intp], *,
     return Donors(
         len(member), background, means, variance, sampling, ownership, np.vstack(blocks), owners, bool(counts.max() > 1)
     )
+
+
+def _fill_gaps(means: Floats, known: NDArray[np.bool_]) -> Floats:
+    """Predict each type's gaps by ridge regression on the other types.
+
+    Any one level for all gaps would be wrong in the same way at many markers, and favour a relative that has none.
+    """
+    filled, products = means.copy(), means @ means.T
+    for k in np.flatnonzero(~known.all(axis=1)):
+        gaps, others = ~known[k], np.arange(len(means)) != k
+        gram = products - means[:, gaps] @ means[:, gaps].T
+        # Levels are measured from the other types' mean, which stands in where little is known.
+        gram -= gram[others].mean(axis=0)
+        gram -= gram[:, others].mean(axis=1, keepdims=True)
+        slopes = np.linalg.solve(gram[others][:, others] + np.eye(others.sum()), gram[others, k])
+        filled[k, gaps] = np.clip((slopes + (1 - slopes.sum()) / others.sum()) @ means[others][:, gaps], 0, 1)
+    return filled
 
 
 def _donor_variance(shape: Floats, squares: Floats, freedom: Floats) -> Floats:

@@ -33,7 +33,7 @@ from workflow_lib.tables import Floats
 
 TAIL_FREEDOM = 5  # of Student's t
 INDEPENDENT_MARKERS = 60  # a type's further markers mostly repeat the same deviations of its donor
-FULL_STEPS, MAX_ITERATIONS = 20, 300
+MAX_ITERATIONS = 300
 CLEAR_SCALE = 4.5  # standard errors of s, from which a sample alone shows that donors differ
 ASSAY = 0.5  # the standard deviation of what the assay reads for 0 and for 1, over a donor's deviation
 MIN_VARIANCE, MIN_SCALE = 1e-9, 1e-6
@@ -66,6 +66,8 @@ class _State:
     in_gram: NDArray[np.bool_]  # (n, n_terms); the others' rows are 0
     terms: Floats  # (n, n_terms): q, c, b
     shares: Floats  # (n, n_rows): the p of the variances
+    step: Floats  # (n, n_rows): the last one in p
+    rate: Floats  # (n,): the part of it that was taken
     spare: Floats  # (n, 1): the share of the markers' degrees of freedom that the proportions leave
     scales: Floats  # (n, 2): phi, s
     doubt: Floats  # (n, 1): g
@@ -81,7 +83,7 @@ def solve(levels: Floats, depth: Floats, counted: Floats, donors: Donors, tolera
     state = _start(levels, depth, counted, donors, len(design))
     (amounts, slope), (curvature, counting) = np.empty((2, n, n_rows)), np.empty((2, n, n_rows, n_rows))
     scale, undiscounted, converged = np.ones(n), np.empty(n), np.zeros(n, bool)
-    for iteration in range(MAX_ITERATIONS):
+    for _ in range(MAX_ITERATIONS):
         rows = state.rows
         weights, deviation, (of_counting, undiscounted[rows]) = _update_variances(state, donors)
         sizes = _sizes(state, deviation, donors)
@@ -90,8 +92,7 @@ def solve(levels: Floats, depth: Floats, counted: Floats, donors: Donors, tolera
         amounts[rows] = state.terms[:, :n_rows]
 
         step = amounts[rows] / amounts[rows].sum(axis=1, keepdims=True) - state.shares
-        # A type's share sets its own markers' weights, which can make full steps swing back and forth.
-        state.shares = state.shares + step / (1 + iteration // FULL_STEPS)
+        _move_shares(state, step)
         # The scale sets the intervals' width, for which a few percent are close enough.
         done = (abs(step).max(axis=1) < tolerance) & (abs(state.scales[:, 1] / scale[rows] - 1) < 0.05)
         scale[rows], converged[rows] = state.scales[:, 1], done
@@ -131,6 +132,8 @@ def _start(levels: Floats, depth: Floats, counted: Floats, donors: Donors, n_ter
         in_gram=np.zeros((n, n_terms), bool),
         terms=np.pad(shares, ((0, 0), (0, n_terms - n_rows))),
         shares=shares,
+        step=0 * shares,
+        rate=np.ones(n),
         spare=np.maximum(1 - (shares > 0).sum(axis=1) / counted.sum(axis=1), 0)[:, None],
         scales=np.ones((n, 2)),
         doubt=np.ones((n, 1)),
@@ -161,6 +164,13 @@ def _update_variances(state: _State, donors: Donors) -> tuple[Floats, Floats, Fl
     weights = state.counted / variance
     parts = np.cumsum([np.vecdot(weights / variance, part) for part in (counting, tailed)], axis=0)
     return weights, np.sqrt(scale * donor.mean(axis=1, keepdims=True)), parts / weights.sum(axis=1)
+
+
+def _move_shares(state: _State, step: Floats) -> None:
+    """A type's share sets its own markers' weights, so full steps can swing back and forth. Those are shortened."""
+    kept = np.vecdot(step, state.step) / (np.vecdot(state.step, state.step) + 1e-30)
+    state.rate = np.clip(state.rate / np.maximum(1 - kept, 0.7), 0.05, 1)
+    state.shares, state.step = state.shares + state.rate[:, None] * step, step
 
 
 def _sizes(state: _State, deviation: Floats, donors: Donors) -> Floats:
