@@ -88,14 +88,16 @@ def make_world(megabases: float, rng: np.random.Generator, share: float = 0.001)
     return World(sequences, markers)
 
 
-def run_project(folder: Path, samples: Mapping[str, Sequence[Path]], *targets: str, **settings: Any) -> Cost:
+def run_project(
+    folder: Path, samples: Mapping[str, Sequence[Path]], *targets: str, cores: int = 2, **settings: Any
+) -> Cost:
     """Run the workflow in `folder` up to these targets."""
     folder.mkdir(exist_ok=True)
     sheet = pd.DataFrame([(name, *files) for name, files in samples.items()], columns=["sample", "file", "file2"])
     sheet.to_csv(folder / "samples.tsv", sep="\t", index=False)
     (folder / "config.json").write_text(json.dumps({"samples": "samples.tsv", **settings}, default=os.fspath))
     command = [sys.executable, "-m", "snakemake", *targets]
-    command += ["--snakefile", str(WORKFLOW / "Snakefile"), "--cores=2", "--configfile", "config.json"]
+    command += ["--snakefile", str(WORKFLOW / "Snakefile"), f"--cores={cores}", "--configfile", "config.json"]
     with (folder / "snakemake.log").open("a") as log:
         try:
             return run(command, cwd=folder, stderr=log)
@@ -115,7 +117,7 @@ def whole_genome_library(world: World, pairs: int, rng: np.random.Generator) -> 
 
 def chain_targets(name: str, protocol: str) -> list[str]:
     """FASTQ to counts. The paper's chain includes FastQC."""
-    return ["results/counts.tsv", *[f"work/qc/fastqc/{name}_lane1_0"] * (protocol == "bismark")]
+    return ["results/counts.tsv", *[f"work/qc/fastqc/{name}_lane1"] * (protocol == "bismark")]
 
 
 @contextmanager

@@ -1,17 +1,14 @@
-"""`scope: markers` against `scope: genome`: the same counts, no bias, the CPU time saved, and large genomes."""
+"""`scope: markers` against `scope: genome`: the same counts, no bias, and the CPU time saved."""
 
 import argparse
 import json
-import re
-import sys
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from harness import Cost, run, stopwatch
+from harness import stopwatch
 from read_cohort import (
     REAL_PROJECT,
     REAL_SAMPLES,
@@ -29,34 +26,8 @@ from xopen import xopen
 from workflow_lib.demo.reads import simulate_fragments
 from workflow_lib.fastq.kits import Kit
 from workflow_lib.fastq.lanes import sieve_lane
-from workflow_lib.fastq.sieve import build_sieve
+from workflow_lib.fastq.sieve_design import design_sieve
 from workflow_lib.genome.fasta import open_genome
-
-HUMAN_BASES, HUMAN_PAIRS, CORES = 3.1e9, 310e6, 16  # 30x in pairs of 2 x 150
-BUILD = """
-import sys, pandas
-from workflow_lib.genome.fasta import open_genome
-from workflow_lib.fastq.sieve import build_sieve, write_sieve
-write_sieve(sys.argv[3], build_sieve(open_genome(sys.argv[1]), pandas.read_csv(sys.argv[2], sep="\\t")))
-"""
-SIEVE = """
-import sys
-from workflow_lib.fastq import kits
-from workflow_lib.fastq import lanes
-from workflow_lib.fastq import parts
-from workflow_lib.fastq import sieve
-metrics = lanes.sieve_lane(sys.argv[3:], kits.Kit(), sieve.read_sieve(sys.argv[1]), sys.argv[2], threads=2)
-parts.write_metrics(sys.argv[2] + ".json", metrics)
-"""
-
-
-def run_python(code: str, *arguments: Path) -> Cost:
-    """The child reports its own peak memory, since the one that `run` gets is never below this process's."""
-    with tempfile.TemporaryFile("w+") as status:
-        cost = run([sys.executable, "-c", f"{code}print(open('/proc/self/status').read())", *arguments], stdout=status)
-        status.seek(0)
-        cost.peak_mb = int(re.findall(r"VmHWM:\s*(\d+)", status.read())[0]) / 1024
-    return cost
 
 
 def project_files(world: World, folder: Path) -> dict[str, Path]:
@@ -72,6 +43,15 @@ def repeated(files: Sequence[Path], times: int) -> list[Path]:
     return copies
 
 
+def decompression_seconds(files: Sequence[Path]) -> float:
+    with stopwatch() as cost:
+        for file in files:
+            with xopen(file, "rb", threads=0) as handle:
+                while handle.read(1 << 18):
+                    pass
+    return cost.cpu
+
+
 def compare_scopes(folder: Path, samples: Mapping[str, Sequence[Path]], **settings: Any) -> None:
     tables = []
     for scope in ("genome", "markers"):
@@ -79,8 +59,11 @@ def compare_scopes(folder: Path, samples: Mapping[str, Sequence[Path]], **settin
         run_project(project, samples, "results/counts.tsv", "results/proportions.tsv", scope=scope, **settings)
         tables.append([pd.read_csv(project / f"results/{name}.tsv", sep="\t") for name in ("counts", "proportions")])
     (counts, proportions), (sieved_counts, sieved_proportions) = tables
+    left_out = pd.read_csv(project / "results/left_out_markers.tsv", sep="\t")
+    kept = ~pd.MultiIndex.from_frame(counts[list(left_out)]).isin(pd.MultiIndex.from_frame(left_out))
+    print(f"{len(left_out)} of {len(counts)} markers are left out")
     for name in samples:
-        whole, sieved = counts[f"{name}_depth"], sieved_counts[f"{name}_depth"]
+        whole, sieved = counts[f"{name}_depth"][kept], sieved_counts[f"{name}_depth"][kept]
         shift = (proportions.proportion - sieved_proportions.proportion)[proportions["sample"] == name].abs().max()
         print(
             f"{settings['protocol']}, {name}: depth {whole.sum():,.0f} at markers, of which "
@@ -112,7 +95,7 @@ def counts(folder: Path, args: argparse.Namespace) -> None:
     for protocol in args.protocols:
         compare_scopes(folder, samples, protocol=protocol, **files)
 
-    sieve = build_sieve(open_genome(files["genome"]), world.markers)
+    sieve = design_sieve(open_genome(files["genome"]), world.markers).sieve
     for level in (0, 1):
         rng = np.random.default_rng(args.seed)
         levels = [dict.fromkeys(world.sequences, level)]
@@ -135,12 +118,7 @@ def speed(folder: Path, args: argparse.Namespace) -> None:
     sizes = (args.pairs // 20, args.pairs // 4, args.pairs)
     lanes = {size: write_library(folder, f"n{size}", library[:size], rng, read_length=150) for size in sizes}
     lanes[20 * args.pairs] = repeated(lanes[args.pairs], 20)
-    with stopwatch() as cost:
-        for file in lanes[20 * args.pairs]:
-            with xopen(file, "rb", threads=0) as handle:
-                while handle.read(1 << 18):
-                    pass
-    floor = cost.cpu / (20 * args.pairs)
+    floor = decompression_seconds(lanes[20 * args.pairs]) / (20 * args.pairs)
     print(f"decompression alone: {floor * 1e6:.2f} us per pair")
 
     per_pair = {}
@@ -166,42 +144,13 @@ def speed(folder: Path, args: argparse.Namespace) -> None:
             print(f"whole-genome {whole} / sieved {sieved}: {ratio:.0f}")
 
 
-def scale(folder: Path, args: argparse.Namespace) -> None:
-    """The sieve alone, with as many markers as a published atlas has at the largest size."""
-    for megabases in args.sizes:
-        rng = np.random.default_rng(args.seed)
-        world = make_world(megabases, rng)
-        files = project_files(world, folder)
-        lane = write_library(folder, "lane", whole_genome_library(world, args.pairs, rng), rng, read_length=150)
-        open_genome(files["genome"])
-        build = run_python(BUILD, *files.values(), folder / "sieve.npz")
-        costs = [
-            run_python(SIEVE, folder / "sieve.npz", folder / f"{megabases}-{times}", *repeated(lane, times))
-            for times in (1, 20)
-        ]
-        metrics = json.loads((folder / f"{megabases}-20.json").read_bytes())
-        slope, passing = (costs[1].cpu - costs[0].cpu) / (19 * args.pairs), metrics["passed"] / metrics["reads"]
-        print(
-            f"{megabases:.0f} Mb: built in {build.cpu:.1f} CPU s and {build.peak_mb:.0f} MB; {slope * 1e6:.2f} us per "
-            f"pair; {passing:.2%} pass; {costs[0].peak_mb:.0f} MB for {args.pairs:,} pairs, "
-            f"{costs[1].peak_mb:.0f} MB for 20 times as many"
-        )
-    print(
-        f"Projection, not a measurement, for a 30x human sample in 8 lanes on {CORES} cores: the sieve is built once "
-        f"in {build.cpu * HUMAN_BASES / (megabases * 1e6) / 60:.0f} min, passes the reads in "
-        f"{slope * HUMAN_PAIRS / CORES / 60:.1f} min ({slope * HUMAN_PAIRS / 60:.0f} CPU min) if the disk keeps up, "
-        f"and leaves {passing * HUMAN_PAIRS / 1e6:.1f} million pairs to align"
-    )
-
-
 if __name__ == "__main__":
-    steps = {step.__name__: step for step in (counts, real, speed, scale)}
+    steps = {step.__name__: step for step in (counts, real, speed)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("step", choices=steps)
     parser.add_argument("--protocols", nargs="+", choices=["fast", "bismark"], default=["fast", "bismark"])
     parser.add_argument("--pairs", type=int, default=200_000, help="every library's size follows from this")
     parser.add_argument("--megabases", type=float, default=40)
-    parser.add_argument("--sizes", type=float, nargs="+", default=[50, 150, 500], help="megabases, for `scale`")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--keep", type=Path, help="a folder in which to keep the indexes between runs")
     arguments = parser.parse_args()

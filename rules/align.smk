@@ -4,35 +4,58 @@ from workflow_lib.align.index import alignment_memory, index_folder, index_memor
 from workflow_lib.align.versions import package_versions
 from workflow_lib.fastq.parts import SUBSAMPLE, SURVIVORS
 
-# A link to one of the index's files, which are prebuilt or in the cache.
-INDEX = f"work/index/{PROTOCOL}"
+# Links to one file of each index, which is prebuilt or in the cache.
+INDEXES = {PROTOCOL: GENOME, f"{PROTOCOL}_reduced": REDUCED_GENOME}
 
 
-def genome_bases():
-    return int(1e6 * input_mb(GENOME[:1]))
+def is_reduced(sample):
+    return sample.scope == "markers" and project.reduces_genome
+
+
+def index_name(wildcards):
+    """In an index's own rule, or for a sample."""
+    return wildcards.get("name") or f"{PROTOCOL}{'_reduced' * is_reduced(sample_of(wildcards))}"
+
+
+def indexed_genome(wildcards):
+    return INDEXES[index_name(wildcards)]
+
+
+def genome_bases(wildcards):
+    return int(1e6 * input_mb(indexed_genome(wildcards)[:1]))
 
 
 def index_threads(wildcards):
-    return 8 if genome_bases() > 1e7 and "index" not in config else 1
+    return 8 if genome_bases(wildcards) > 1e7 and "index" not in config else 1
 
 
 def index_mb(wildcards, attempt):
-    return attempt * (500 + (0 if "index" in config else index_memory(genome_bases(), PROTOCOL) // 10**6))
+    return attempt * (500 + (0 if "index" in config else index_memory(genome_bases(wildcards), PROTOCOL) // 10**6))
 
 
 def aligner_threads(most):
     """Small jobs run side by side, unless each would hold a large index."""
-    return lambda wildcards, input: most if input_mb(part_reads(wildcards)) > 20 or genome_bases() > 1e8 else 1
+    return lambda w, input: most if input_mb(part_reads(w)) > 20 or genome_bases(w) > 1e8 else 1
 
 
 def aligner_mb(wildcards, threads, attempt):
-    needed = alignment_memory(genome_bases(), PROTOCOL, sample_of(wildcards).kit.direction) // 10**6
+    needed = alignment_memory(genome_bases(wildcards), PROTOCOL, sample_of(wildcards).kit.direction) // 10**6
     # Doubling a human index's memory would leave few nodes to retry on.
     return int((needed + 300 * threads) * (1 + attempt) / 2)
 
 
 def aligned_parts(wildcards):
-    return [f"work/{PROTOCOL}/{part}.bam" for part in parts_of(sample_of(wildcards), SURVIVORS)]
+    sample = sample_of(wildcards)
+    return [f"work/{'restored' if is_reduced(sample) else PROTOCOL}/{part}.bam" for part in parts_of(sample, SURVIVORS)]
+
+
+def measured_parts(wildcards):
+    """Those that the sample's metrics come from. A reduced genome could place few of a subsample's reads."""
+    return parts_of(sample_of(wildcards), SURVIVORS if is_reduced(sample_of(wildcards)) else SUBSAMPLE)
+
+
+def restored_metrics(wildcards):
+    return [f"work/restored/{part}.json" for part in measured_parts(wildcards)] * is_reduced(sample_of(wildcards))
 
 
 def lane_metrics(wildcards):
@@ -45,13 +68,13 @@ if PROTOCOL == "bismark":
     rule bismark_index:
         input:
             RUN_MARK,
-            genome=GENOME,
+            genome=indexed_genome,
         output:
-            link=INDEX,
+            link="work/index/{name}",
         log:
-            "logs/bismark_index.log",
+            "logs/bismark_index/{name}.log",
         benchmark:
-            "logs/bismark_index.time.tsv"
+            "logs/bismark_index/{name}.time.tsv"
         priority: 10
         conda:
             "../envs/bismark.yaml"
@@ -119,8 +142,8 @@ if PROTOCOL == "bismark":
         input:
             RUN_MARK,
             reads="work/trimmed/{unit}_lane{lane}_{part}",
-            genome=GENOME,
-            link=INDEX,
+            genome=indexed_genome,
+            link=lambda wildcards: f"work/index/{index_name(wildcards)}",
         output:
             bam=temp("work/bismark/{unit}_lane{lane}_{part}.bam"),
             reports=directory("work/qc/bismark/{unit}_lane{lane}_{part}"),
@@ -149,7 +172,7 @@ if PROTOCOL == "bismark":
             index=$(readlink {input.link})
             ln -s "$PWD/{input.genome[0]}" "${{index%/CT_conversion/*}}" $scratch/genome
             bismark {params.threads} {params.extra:q} --genome $scratch/genome --temp_dir $scratch --output_dir $scratch \
-                --basename {wildcards.unit}_lane{wildcards.lane}_{wildcards.part} {params.kit}
+                {params.kit}
             samtools quickcheck $scratch/*.bam
             reads=$(($(gzip -dc {params.reads[0]} | wc -l) / 4))
             grep -qP "analysed in total:\t$reads$" $scratch/*_report.txt \
@@ -216,6 +239,8 @@ if PROTOCOL == "bismark":
         input:
             RUN_MARK,
             bam=lambda w: f"work/{'deduplicated' if sample_of(w).kit.deduplicate else 'merged'}/{w.unit}.bam",
+            # Unlike the temporary files, these stay, and so show that the reads were aligned anew.
+            reports=lambda w: [f"work/qc/bismark/{part}" for part in parts_of(sample_of(w), SURVIVORS)],
         output:
             bam="work/bam/{unit}.bam",
             bai="work/bam/{unit}.bam.bai",
@@ -241,7 +266,8 @@ if PROTOCOL == "bismark":
         input:
             RUN_MARK,
             lanes=lane_metrics,
-            parts=lambda w: [f"work/qc/bismark/{part}" for part in parts_of(sample_of(w), SUBSAMPLE)],
+            parts=lambda w: [f"work/qc/bismark/{part}" for part in measured_parts(w)],
+            restored=restored_metrics,
             duplicates=lambda w: [f"work/qc/deduplication/{w.unit}"] * sample_of(w).kit.deduplicate,
         output:
             metrics="work/bam/{unit}.json",
@@ -261,13 +287,13 @@ else:
     rule minibwa_index:
         input:
             RUN_MARK,
-            genome=GENOME,
+            genome=indexed_genome,
         output:
-            link=INDEX,
+            link="work/index/{name}",
         log:
-            "logs/minibwa_index.log",
+            "logs/minibwa_index/{name}.log",
         benchmark:
-            "logs/minibwa_index.time.tsv"
+            "logs/minibwa_index/{name}.time.tsv"
         priority: 10
         conda:
             "../envs/reads.yaml"
@@ -286,8 +312,7 @@ else:
         input:
             RUN_MARK,
             unpack(part_source),
-            genome=GENOME,
-            link=INDEX,
+            link=lambda wildcards: f"work/index/{index_name(wildcards)}",
         output:
             bam=temp("work/fast/{unit}_lane{lane}_{part}.bam"),
             metrics="work/fast/{unit}_lane{lane}_{part}.json",
@@ -305,9 +330,7 @@ else:
         params:
             reads=part_reads,
             settings=kit_settings("clip_", "rrbs", "direction", "max_insert"),
-            # Only the subsample is called here, for the conversion rate.
-            calling=lambda w: kit_settings("mask_", "inverted")(w)["kit"] if w.part == SUBSAMPLE else {},
-            programs=lambda wildcards: None if USE_CONDA else (package_versions(), program_fingerprints(["minibwa"])),
+            programs=lambda wildcards: None if USE_CONDA else package_versions(),
         script:
             "../scripts/minibwa_align.py"
 
@@ -316,7 +339,8 @@ else:
             RUN_MARK,
             parts=aligned_parts,
             lanes=lane_metrics,
-            part_metrics=lambda w: [f"work/fast/{part}.json" for part in parts_of(sample_of(w), SUBSAMPLE)],
+            part_metrics=lambda w: [f"work/fast/{part}.json" for part in measured_parts(w)],
+            restored=restored_metrics,
         output:
             bam="work/bam/{unit}.bam",
             bai="work/bam/{unit}.bam.bai",
@@ -336,3 +360,26 @@ else:
             settings=kit_settings("deduplicate"),
         script:
             "../scripts/mark_duplicates.py"
+
+
+rule restore_coordinates:
+    input:
+        RUN_MARK,
+        bam=f"work/{PROTOCOL}/{{unit}}_lane{{lane}}_{{part}}.bam",
+        genome=GENOME,
+        regions="work/regions.bed",
+        left_out="work/results/left_out_markers.tsv",
+    output:
+        bam=temp("work/restored/{unit}_lane{lane}_{part}.bam"),
+        metrics="work/restored/{unit}_lane{lane}_{part}.json",
+    log:
+        "logs/restore_coordinates/{unit}_lane{lane}_{part}.log",
+    conda:
+        "../envs/python.yaml"
+    resources:
+        mem_mb=per_attempt(1000),
+        runtime=per_attempt(10),
+    params:
+        name=lambda wildcards: sample_of(wildcards).name,
+    script:
+        "../scripts/restore_coordinates.py"

@@ -2,6 +2,8 @@
 
 from dataclasses import asdict
 
+from workflow_lib.project.results import were_overwritten
+
 BY_FILE_STEM = {sample.file_stem: sample for sample in project.samples.values()}
 
 
@@ -94,6 +96,7 @@ rule count_cpgs:
     input:
         RUN_MARK,
         unpack(call_sources),
+        overwritten=rerun_if(lambda wildcards: were_overwritten(wildcards.sample)),
     output:
         calls="results/calls/{sample}.parquet",
         key="work/calls/{sample}.key",

@@ -66,6 +66,15 @@ def literal(value):
     return lambda wildcards: value
 
 
+def rerun_if(condition):
+    """An input that reruns its job only if the condition holds: a folder that is newer than any output.
+
+    Never mark a job's output as ancient. While that job is due, Snakemake overlooks all changes to those that use it.
+    """
+    folder = os.path.dirname(RUN_MARK)
+    return lambda wildcards: folder if condition(wildcards) else ancient(folder)
+
+
 def setting_contents(*settings):
     return lambda wildcards: project.contents_of(*settings)
 
@@ -78,7 +87,7 @@ def unless_given(extra, rivals, words):
 
 def tool_contents(tool, *programs):
     """The files that a tool's `extra` options name and, without conda, its programs."""
-    return project.contents(project.extra(tool)) + ([] if USE_CONDA else program_fingerprints(programs))
+    return project.extra_contents(tool) + ([] if USE_CONDA else program_fingerprints(programs))
 
 
 onstart:
@@ -87,17 +96,19 @@ onstart:
     from workflow_lib.project.results import check_results, clear_results, was_cleared_for
 
     planned = {job.name for job in workflow.dag.needrun_jobs()}
-    problems = check_project(project) + ([] if USE_CONDA else missing_programs(planned))
-    if workflow.local_exec and planned & {"bismark_align", "minibwa_align"}:
-        problems += memory_problems(project)
     try:
-        raise_problems(problems)
-        check_results(RESULTS)
+        # These take no time, unlike the checks of the files.
+        aligns_here = workflow.local_exec and planned & {"bismark_align", "minibwa_align"}
+        raise_problems(
+            (memory_problems(project) if aligns_here else []) + ([] if USE_CONDA else missing_programs(planned))
+        )
+        check_results(RESULTS, project.calls_keys)
+        # Here too, since a check may fail, or only a sample's own files be asked for.
+        if not was_cleared_for(project.key):
+            clear_results(RESULTS, project.calls_keys, project.key)
+        raise_problems(check_project(project))
     except InputError as error:
         sys.exit(f"Error: {error}")
-    # Also when only a sample's own files are asked for.
-    if "clear_results" not in planned and not was_cleared_for(project.key):
-        clear_results(RESULTS, project.calls_keys, project.key)
 
 
 onerror:

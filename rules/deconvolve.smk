@@ -53,7 +53,7 @@ rule estimate_proportions:
         runtime=per_attempt(20, 1),
     params:
         settings=method_settings,
-        contents=lambda w: setting_contents("weights", "tumour_levels")(w) if w.method == "emeth" else [],
+        contents=lambda w: project.contents_of("manifest", *["weights", "tumour_levels"] * (w.method == "emeth")),
         code=code_digest(),
     script:
         "../scripts/estimate_proportions.py"

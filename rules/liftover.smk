@@ -14,6 +14,7 @@ if LIFTED:
             calls="work/unlifted/{sample}.parquet",
             chain=lambda wildcards: project.chains[BY_FILE_STEM[wildcards.sample].build],
             genome=GENOME,
+            overwritten=rerun_if(lambda wildcards: were_overwritten(wildcards.sample)),
         output:
             calls="results/calls/{sample}.parquet",
             key="work/calls/{sample}.key",

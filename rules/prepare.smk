@@ -6,6 +6,7 @@ from workflow_lib.fastq.parts import count_chunks, part_files
 from workflow_lib.genome.fasta import FILES
 
 GENOME = [f"work/genome/{name}" for name in FILES] if "genome" in project.files else []
+REDUCED_GENOME = [f"work/reduced/{name}" for name in FILES] if project.reduces_genome else []
 
 if project.sources.simulating:
 
@@ -108,32 +109,42 @@ rule split_lane:
         chunks=lambda wildcards: lane_chunks(lane_files(wildcards)),
         contents=lambda wildcards: project.contents(lane_files(wildcards)),
         adapters=ADAPTERS,
+        for_trim_galore=PROTOCOL == "bismark",
         version=VERSIONS["alignment"],
     script:
         "../scripts/split_lane.py"
 
 
-rule build_sieve:
+# Enough for every kit, so that a new sample rarely changes it.
+MAX_INSERT = max([1000, *(sample.kit.max_insert for sample in FASTQ_SAMPLES)])
+
+
+# Its outputs are links into the cache. A prebuilt index takes the place of the reduced genome.
+rule reduce_genome:
     input:
         RUN_MARK,
         genome=GENOME,
         regions="work/regions.bed",
     output:
         sieve="work/sieve.npz",
+        genome=REDUCED_GENOME,
+        left_out="work/results/left_out_markers.tsv" if project.reduces_genome else [],
     log:
-        "logs/build_sieve.log",
+        "logs/reduce_genome.log",
     benchmark:
-        "logs/build_sieve.time.tsv"
+        "logs/reduce_genome.time.tsv"
     conda:
         "../envs/python.yaml"
+    threads: lambda wildcards: 8 if input_mb(GENOME[:1]) > 20 else 1
     resources:
-        mem_mb=lambda wildcards, input, attempt: int(attempt * min(800 + 6000 * input_mb([input.regions]), 8000)),
-        runtime=per_attempt(10, 0.02),
+        mem_mb=lambda wildcards, input, attempt: int(attempt * min(1200 + 9000 * input_mb([input.regions]), 12000)),
+        runtime=per_attempt(10, 0.005),
         disk_mb=per_attempt(2000),
     params:
+        max_insert=MAX_INSERT,
         version=VERSIONS["sieve"],
     script:
-        "../scripts/build_sieve.py"
+        "../scripts/reduce_genome.py"
 
 
 rule sieve_lane:
@@ -142,7 +153,7 @@ rule sieve_lane:
         files=lane_files,
         sieve="work/sieve.npz",
     output:
-        reads=temp(directory("work/sieved/{unit}_lane{lane}")),
+        reads=directory("work/sieved/{unit}_lane{lane}"),
         metrics="work/sieved/{unit}_lane{lane}.json",
     log:
         "logs/sieve_lane/{unit}_lane{lane}.log",
@@ -150,7 +161,7 @@ rule sieve_lane:
         "logs/sieve_lane/{unit}_lane{lane}.time.tsv"
     conda:
         "../envs/reads.yaml"
-    threads: lambda wildcards, input: len(input.files) if input_mb(input.files) > 100 else 1
+    threads: lambda wildcards, input: 4 if input_mb(input.files) > 100 else 1
     resources:
         mem_mb=lambda wildcards, input, attempt: int(attempt * (600 + input_mb([input.sieve]))),
         runtime=per_attempt(10, 0.002),
@@ -159,6 +170,7 @@ rule sieve_lane:
         settings=kit_settings("direction", "inverted", "clip_"),
         contents=lambda wildcards: project.contents(lane_files(wildcards)),
         adapters=ADAPTERS,
+        for_trim_galore=PROTOCOL == "bismark",
         version=VERSIONS["alignment"],
     script:
         "../scripts/sieve_lane.py"

@@ -1,22 +1,15 @@
 # The cohort's results are made in work/results/ and copied to results/, stage by stage. Whenever the project changes,
 # the old ones are removed first, so that results/ never mixes two runs, even if this one fails or asks for a part.
 
+from itertools import product
+
 from workflow_lib.project.results import CLEARED, draft_of, has_other_results, is_published
-
-
-def rerun_if(condition):
-    """An input that reruns its job only if the condition holds: a folder that is newer than any output.
-
-    Never mark a job's output as ancient. While that job is due, Snakemake overlooks all changes to those that use it.
-    """
-    folder = os.path.dirname(RUN_MARK)
-    return lambda wildcards: folder if condition() else ancient(folder)
 
 
 rule clear_results:
     input:
         RUN_MARK,
-        rerun_if(lambda: has_other_results(RESULTS)),
+        rerun_if(lambda wildcards: has_other_results(RESULTS)),
         project.sources.demo_files,
     output:
         CLEARED,
@@ -37,7 +30,7 @@ rule clear_results:
 
 # Asking for one stage's result brings those that it was made from, or links to.
 EARLIER = {
-    "counts": ["atlas"],
+    "counts": ["atlas", "sieve"],
     "proportions": ["counts"],
     "controls": ["proportions"],
     "report": ["proportions", "controls", "multiqc"],
@@ -52,7 +45,7 @@ for stage, names in RESULTS.items():
             RUN_MARK,
             CLEARED,
             [f"results/{name}" for earlier in EARLIER.get(stage, []) for name in RESULTS.get(earlier, [])],
-            rerun_if(lambda names=names: not is_published(names)),
+            rerun_if(lambda wildcards, names=names: not is_published(names)),
             drafts=list(dict.fromkeys(map(draft_of, names))),
         output:
             expand("results/{name}", name=names),
@@ -85,10 +78,11 @@ rule publish_plot:
 
 
 # A folder may hold users' own files, so it is no rule's output, but it can be asked for.
-for folder in {os.path.dirname(name) for names in RESULTS.values() for name in names} - {""}:
+FOLDERS = {os.path.dirname(name) for names in RESULTS.values() for name in names} - {""}
+for folder, slash in product(FOLDERS, ("", "/")):
 
     rule:
         name:
-            f"results/{folder}"
+            f"results/{folder}{slash}"
         input:
             [f"results/{name}" for names in RESULTS.values() for name in names if name.startswith(f"{folder}/")],

@@ -3,33 +3,42 @@
 from workflow_lib.fastq.parts import SUBSAMPLE
 
 
+def fastqc_reads(wildcards):
+    """The lane's own files, since making its temporary chunks again would realign them."""
+    sample = sample_of(wildcards)
+    subsample = part_files(lane_folder(sample, wildcards.lane), SUBSAMPLE, sample.paired)
+    return list(map(str, subsample)) if sample.scope == "markers" else lane_files(wildcards)
+
+
 rule fastqc:
     input:
         RUN_MARK,
-        unpack(part_source),
+        checked=lambda wildcards: f"{lane_folder(sample_of(wildcards), wildcards.lane)}.json",
     output:
-        reports=directory("work/qc/fastqc/{unit}_lane{lane}_{part}"),
+        reports=directory("work/qc/fastqc/{unit}_lane{lane}"),
     log:
-        "logs/fastqc/{unit}_lane{lane}_{part}.log",
+        "logs/fastqc/{unit}_lane{lane}.log",
     benchmark:
-        "logs/fastqc/{unit}_lane{lane}_{part}.time.tsv"
+        "logs/fastqc/{unit}_lane{lane}.time.tsv"
     conda:
         "../envs/fastqc.yaml"
     resources:
         mem_mb=per_attempt(1000),
-        runtime=part_per_attempt(10, 0.01),
+        runtime=lambda wildcards, input, attempt: int(attempt * (10 + 0.01 * input_mb(fastqc_reads(wildcards)))),
         disk_mb=per_attempt(100),
     params:
-        reads=part_reads,
+        reads=fastqc_reads,
         extra=literal(project.extra("fastqc")),
         contents=lambda wildcards: tool_contents("fastqc", "fastqc"),
     shell:
         r"""
         source {TOOL_JOB:q} {log:q}
-        mkdir {output.reports}
-        has_reads {params.reads[0]} || exit 0
-        fastqc --quiet {params.extra:q} --dir $scratch --outdir $scratch {params.reads}
-        mv $scratch/*_fastqc.{{zip,html}} {output.reports}
+        mate=0
+        for file in {params.reads:q}; do
+            name={wildcards.unit}_lane{wildcards.lane}_$((++mate))
+            unpack "$file" | fastqc --quiet {params.extra:q} --dir $scratch --outdir $scratch stdin:$name
+        done
+        mkdir {output.reports} && mv $scratch/*_fastqc.{{zip,html}} {output.reports}
         """
 
 
@@ -69,8 +78,11 @@ rule methyldackel_mbias:
 def report_folders(wildcards):
     parts = [part for sample in FASTQ_SAMPLES for part in parts_of(sample, SUBSAMPLE)]
     whole = [sample for sample in FASTQ_SAMPLES if sample.scope == "genome" and sample.kit.deduplicate]
+    aligned = [part for sample in FASTQ_SAMPLES if not is_reduced(sample) for part in parts_of(sample, SUBSAMPLE)]
     return [
-        *(f"work/qc/{tool}/{part}" for tool in ("fastqc", "trim_galore", "bismark") for part in parts),
+        *(f"work/qc/fastqc/{s.id}_lane{lane + 1}" for s in FASTQ_SAMPLES for lane in range(len(s.lanes))),
+        *(f"work/qc/trim_galore/{part}" for part in parts),
+        *(f"work/qc/bismark/{part}" for part in aligned),
         *(f"work/qc/deduplication/{sample.id}" for sample in whole),
     ]
 
@@ -79,6 +91,8 @@ rule multiqc:
     input:
         RUN_MARK,
         reports=report_folders,
+        # Or the temporary alignments would be made for their reports alone, and then deleted.
+        bams=[f"work/bam/{sample.id}.bam" for sample in FASTQ_SAMPLES],
     output:
         page="work/results/multiqc.html",
     log:

@@ -70,13 +70,17 @@ def version_tables(wildcards):
     return [f"work/versions/{name}.tsv" for name in names] if FASTQ_SAMPLES else []
 
 
+LANES = {f"{lane_folder(s, n)}.json": lane.files for s in FASTQ_SAMPLES for n, lane in enumerate(s.lanes, 1)}
+
+
 rule write_report:
     input:
         RUN_MARK,
         **MATCHED,
         tables=expand("work/results/{name}", name=[*RESULTS["proportions"], *RESULTS.get("controls", [])]),
-        # Reads and alignments are summed on a node, in a job of their own; smaller files by this job.
-        checksums=[f"work/checksums/{s.id}.json" for s in project.samples.values() if s.kind in ("fastq", "alignment")],
+        # FASTQ files are summed as they are read, alignments in a job of their own, and smaller files by this job.
+        lanes=list(LANES),
+        checksums=[f"work/checksums/{s.id}.json" for s in project.samples.values() if s.kind == "alignment"],
         versions=version_tables,
     output:
         [f"work/results/{name}" for name in RESULTS["report"] if not name.startswith("figures/")],
@@ -93,6 +97,7 @@ rule write_report:
     params:
         sheet=literal(project.sheet.to_dict("split")),
         settings=literal(config),
+        lanes=literal(LANES),
         inputs=literal(project.sources.typed),
         multiqc="multiqc.html" if "multiqc" in RESULTS else None,
         key=lambda wildcards: project.key,

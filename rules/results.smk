@@ -32,6 +32,7 @@ def declared_results():
             **{f"{name}.tsv": compared for name in ("excess", "comparison", "uncertain", "control_range", "controls")},
             **dict.fromkeys(("time_course.tsv", "monitoring.tsv"), study.draws is not None),
         },
+        "sieve": {"left_out_markers.tsv": project.reduces_genome},
         "multiqc": {"multiqc.html": reported},
         "mbias": {f"mbias/{sample.id}/mbias.tsv": reported for sample in FASTQ_SAMPLES},
         "report": {

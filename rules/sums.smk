@@ -82,7 +82,7 @@ if project.cohort[0].kind == "table":
             runtime=per_attempt(15),
         params:
             samples=literal([(sample.files[0], sample.name) for sample in project.cohort]),
-            contents=lambda wildcards: project.contents(SAMPLE_TABLES),
+            contents=lambda wildcards: project.contents(SAMPLE_TABLES) + project.contents_of("manifest"),
             code=code_digest(),
         script:
             "../scripts/gather_tables.py"

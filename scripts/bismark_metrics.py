@@ -6,4 +6,4 @@ inputs = snakemake.input
 with logs.capture(snakemake.log[0], snakemake.params.name):
     lanes, parts = [*map(read_metrics, inputs.lanes)], [*map(alignment_metrics, inputs.parts)]
     rate = duplication_rate(inputs.duplicates[0]) if inputs.duplicates else None
-    write_metrics(snakemake.output.metrics, sample_metrics(lanes, parts, rate))
+    write_metrics(snakemake.output.metrics, sample_metrics(lanes, parts, rate, [*map(read_metrics, inputs.restored)]))

@@ -5,6 +5,7 @@ from pathlib import Path
 from workflow_lib import logs
 from workflow_lib.calls.cpgs import write_calls
 from workflow_lib.genome.fasta import Genome
+from workflow_lib.project.results import write_calls_key
 
 settings, inputs = snakemake.params.settings, snakemake.input
 with logs.capture(snakemake.log[0], settings["name"]):
@@ -12,7 +13,7 @@ with logs.capture(snakemake.log[0], settings["name"]):
     notes, regions = {}, None
     if inputs.get("regions"):
         from workflow_lib.atlas.marker_tables import read_regions
-        from workflow_lib.atlas.partial import keep_inside, regions_key
+        from workflow_lib.atlas.partial import keep_inside, regions_key, with_spike_ins
 
         regions = read_regions(inputs.regions)
 
@@ -20,7 +21,8 @@ with logs.capture(snakemake.log[0], settings["name"]):
         from workflow_lib.caller.counts import call_alignments
         from workflow_lib.fastq.kits import Kit
 
-        options = {"regions": regions, "threads": snakemake.threads, **settings["options"]}
+        called = None if regions is None else with_spike_ins(regions, genome)
+        options = {"regions": called, "threads": snakemake.threads, **settings["options"]}
         blocks = call_alignments(inputs.files, genome, Kit(**settings["kit"]), notes=notes, **options)
     else:
         from workflow_lib.calls.lanes import read_call_lanes
@@ -36,4 +38,4 @@ with logs.capture(snakemake.log[0], settings["name"]):
         final |= {"scope": "markers", "regions_key": regions_key(regions)}
     write_calls(snakemake.output.calls, blocks, ChainMap(final, notes))
     if snakemake.output.get("key"):
-        Path(snakemake.output.key).write_text(settings["key"])
+        write_calls_key(snakemake.output.key, settings["key"], snakemake.output.calls)

@@ -6,4 +6,4 @@ settings, inputs, output = snakemake.params.settings, snakemake.input, snakemake
 with logs.capture(snakemake.log[0], settings["name"]):
     rate = merge_and_mark(inputs.parts, output.bam, settings["kit"]["deduplicate"], snakemake.threads)
     lanes, parts = [*map(read_metrics, inputs.lanes)], [*map(read_metrics, inputs.part_metrics)]
-    write_metrics(output.metrics, sample_metrics(lanes, parts, rate))
+    write_metrics(output.metrics, sample_metrics(lanes, parts, rate, [*map(read_metrics, inputs.restored)]))

@@ -7,4 +7,9 @@ from workflow_lib.fastq.sieve import read_sieve
 settings, output = snakemake.params.settings, snakemake.output
 with logs.capture(snakemake.log[0], settings["name"]):
     kit, sieve = Kit(**settings["kit"]), read_sieve(snakemake.input.sieve)
-    write_metrics(output.metrics, sieve_lane(snakemake.input.files, kit, sieve, output.reads, snakemake.threads))
+    write_metrics(
+        output.metrics,
+        sieve_lane(
+            snakemake.input.files, kit, sieve, output.reads, snakemake.threads, snakemake.params.for_trim_galore
+        ),
+    )

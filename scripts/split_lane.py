@@ -6,4 +6,9 @@ from workflow_lib.fastq.parts import write_metrics
 settings, output = snakemake.params.settings, snakemake.output
 with logs.capture(snakemake.log[0], settings["name"]):
     kit, chunks = Kit(**settings["kit"]), snakemake.params.chunks
-    write_metrics(output.metrics, split_lane(snakemake.input.files, kit, chunks, output.reads, snakemake.threads))
+    write_metrics(
+        output.metrics,
+        split_lane(
+            snakemake.input.files, kit, chunks, output.reads, snakemake.threads, snakemake.params.for_trim_galore
+        ),
+    )

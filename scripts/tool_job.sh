@@ -19,5 +19,14 @@ has_reads() {
     [ -e "$1" ] && [ -n "$(gzip -dc "$1" | head -c 1)" ]
 }
 
+# By content, as cytosift reads it.
+unpack() {
+    case $(head -c 2 <"$1" | od -An -tx1) in
+        " 42 5a") bzip2 -dc <"$1" ;;
+        " fd 37") xz -dc <"$1" ;;
+        *) gzip -dcf <"$1" ;;
+    esac
+}
+
 [[ $scratch =~ ^[A-Za-z0-9_./+=@:,-]+$ ]] ||
     fail "The scratch folder $scratch has characters that the tools cannot take. Set TMPDIR to a path without spaces or punctuation."

@@ -6,6 +6,7 @@ import pandas as pd
 from workflow_lib import logs
 from workflow_lib.analysis.results import read_results
 from workflow_lib.atlas.cohort import read_matched
+from workflow_lib.fastq.parts import read_metrics
 from workflow_lib.files import content_key
 from workflow_lib.io.addresses import settings_without_secrets
 from workflow_lib.report.page import write_report
@@ -19,6 +20,8 @@ with logs.capture(snakemake.log[0]):
     findings = analyse(results, pd.DataFrame(**params.sheet), StudySettings(**params.settings["statistics"]))
     write_findings(folder, findings)
     known = {path: sha for file in inputs.checksums for path, sha in json.loads(Path(file).read_bytes()).items()}
+    for metrics, files in params.lanes.items():
+        known |= zip(files, read_metrics(metrics)["sha256"], strict=True)
     tools = dict(line.split() for file in inputs.versions for line in Path(file).read_text().splitlines())
     used = {path: typed for path, typed in params.inputs.items() if Path(path).exists()}
     provenance = {

@@ -156,6 +156,15 @@ def test_a_users_own_files_are_neither_removed_nor_replaced(mixture, capsys):
     assert set(pd.read_csv("out/proportions.tsv", sep="\t")["method"]) == {"adaptive"}
 
 
+def test_validate_replaces_its_own_tables_and_no_others(mixture):
+    mixture[1].to_csv("reference.tsv", sep="\t", index_label="probe")
+    options = ["validate", "--reference", "reference.tsv", "--out", "."]
+    assert main(options) == main(options) == 0
+    Path("types.tsv").write_text("sample\tcell_type\n")
+    assert main(options) == 1
+    assert Path("types.tsv").read_text() == "sample\tcell_type\n"
+
+
 def test_the_demo_keeps_a_users_truth():
     Path("truth.tsv").write_text("mine")
     with pytest.raises(InputError, match="would be overwritten"):

@@ -49,6 +49,7 @@ ANALYSIS = {
 WORKFLOW_ONLY = {
     "atlas.tsv": r"# cytosift atlas format|[^\n]*startCpG",
     "markers.bed": _MARKERS,
+    "left_out_markers.tsv": r"chrom\tstart\tend\n",
     "reference_qc.tsv": r"sample\t[^\n]*\bcpg_depth\b",
     "counts.tsv": _MARKERS,
     "mbias.tsv": r"sample\tread\tposition\t",
@@ -56,7 +57,20 @@ WORKFLOW_ONLY = {
     "mbias/*/mbias_*.svg": r"<svg.*<title>[^<]* Strand</title>",
     "multiqc.html": r".*MultiQC",
 }
+# A user's own table may well begin as these do, so they count only beside one that is always written with them.
+_COMPANIONS = {
+    "confusion.tsv": "confusable.tsv",
+    "controls.tsv": "excess.tsv",
+    "left_out.tsv": "group_tests.tsv",
+    "not_tested.tsv": "group_tests.tsv",
+}
 SIGNATURES = ANALYSIS | WORKFLOW_ONLY
+VALIDATION = {
+    "types.tsv": r"cell_type\treplicates\t",
+    "confusion.tsv": r"cell_type\testimated_as\t",
+    "confusable.tsv": r"cell_type\tother\tdistinct_markers\t",
+    "planning.tsv": r"cell_type\tdepth\tdetection_limit\n",
+}
 
 
 def figure_signature(name: str) -> str:
@@ -75,15 +89,14 @@ def is_own(folder: StrPath, path: Path) -> bool:
         return signed or (
             twin != path and b"Matplotlib" in path.read_bytes() and twin.exists() and is_own(folder, twin)
         )
-    # A user's own table of controls would begin just as ours does.
-    if path.name == "controls.tsv" and not own_files(folder, ["excess.tsv"]):
+    if path.name in _COMPANIONS and not own_files(folder, [_COMPANIONS[path.name]]):
         return False
     with path.open(encoding="utf-8", errors="replace") as handle:
         start = handle.read(1 << 14)
     name = path.relative_to(folder)
     return any(
         name.match(pattern) and len(name.parts) == len(Path(pattern).parts) and re.match(signature, start, re.DOTALL)
-        for pattern, signature in SIGNATURES.items()
+        for pattern, signature in (SIGNATURES | VALIDATION).items()
         if signature
     )
 
@@ -93,9 +106,13 @@ def own_files(folder: StrPath, patterns: Iterable[str] = ANALYSIS) -> list[Path]
 
 
 def refuse_users_files(folder: StrPath, names: Iterable[StrPath]) -> None:
-    for name in names:
-        if (path := Path(folder, name)).exists() and not (path.is_file() and is_own(folder, path)):
-            raise InputError(f"{path} was not written by cytosift, and would be overwritten. Move or rename it.")
+    paths = (Path(folder, name) for name in names)
+    refuse_replacing(path for path in paths if not (path.is_file() and is_own(folder, path)))
+
+
+def refuse_replacing(paths: Iterable[Path]) -> None:
+    for path in filter(Path.exists, paths):
+        raise InputError(f"{path} was not written by cytosift, and would be overwritten. Move, rename or delete it.")
 
 
 def remove(folder: StrPath, files: Iterable[Path]) -> None:

@@ -5,7 +5,7 @@ import numpy as np
 import pysam
 import pytest
 
-from workflow_lib.align import index, minibwa
+from workflow_lib.align import index
 from workflow_lib.align.duplicates import merge_and_mark
 from workflow_lib.align.index import open_minibwa_index
 from workflow_lib.align.minibwa import align_fast
@@ -88,13 +88,13 @@ def test_threads_and_chunks_change_nothing(fragments, lane, aligned, odd_folder,
     assert results[0] == results[1]
 
 
-@pytest.mark.parametrize("paired", [True, False])
-def test_the_program_and_the_binding_agree(need, fragments, lane, aligned, monkeypatch, paired):
+def test_the_program_builds_the_index_that_the_package_does(need, genome, tmp_path, monkeypatch):
     need("minibwa")
-    files = lane(fragments(1000), paired=paired, error_rate=0.01)
-    by_program = placements(aligned(files)[0])
-    monkeypatch.setattr(minibwa, "minibwa_program", lambda: None)
-    assert placements(aligned(files)[0]) == by_program
+    by_program = open_minibwa_index(genome)
+    monkeypatch.setattr(index, "minibwa_program", lambda: None)
+    monkeypatch.setenv("CYTOSIFT_CACHE", str(tmp_path))
+    for file in open_minibwa_index(genome).parent.iterdir():
+        assert file.read_bytes() == by_program.with_name(file.name).read_bytes()
 
 
 def test_a_part_without_reads_gives_an_empty_bam(fragments, lane, aligned):

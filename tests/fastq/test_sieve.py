@@ -9,7 +9,8 @@ from workflow_lib.errors import InputError
 from workflow_lib.fastq.kits import Kit
 from workflow_lib.fastq.lanes import sieve_lane
 from workflow_lib.fastq.parts import SURVIVORS, part_file, sample_metrics
-from workflow_lib.fastq.sieve import build_sieve, read_sieve, write_sieve
+from workflow_lib.fastq.sieve import read_sieve, write_sieve
+from workflow_lib.fastq.sieve_design import design_sieve
 
 PLAIN, TWINNED, IN_REPEAT = ("chr1", 5_000, 5_500), ("chr1", 15_000, 15_500), ("chr1", 25_050, 25_250)
 
@@ -43,7 +44,7 @@ def genome(save_genome, sequences):
 @pytest.fixture(scope="module")
 def sieve(genome, tmp_path_factory):
     path = tmp_path_factory.mktemp("sieve") / "sieve.npz"
-    write_sieve(path, build_sieve(genome, bed(TWINNED, IN_REPEAT, ("1", *PLAIN[1:]), PLAIN, ("absent", 1, 2))))
+    write_sieve(path, design_sieve(genome, bed(TWINNED, IN_REPEAT, ("1", *PLAIN[1:]), PLAIN, ("absent", 1, 2))).sieve)
     return read_sieve(path)
 
 
@@ -93,10 +94,10 @@ def test_a_mate_in_the_flank_vouches_for_a_read_in_a_repeat(fragments, passing):
 
 def test_unusable_markers_are_refused(genome, monkeypatch):
     with pytest.raises(InputError, match="beyond the end"):
-        build_sieve(genome, bed(("chr1", 10**7, 10**7 + 2)))
-    monkeypatch.setattr("workflow_lib.fastq.sieve.MAX_PADDED_BASES", 1000)
+        design_sieve(genome, bed(("chr1", 10**7, 10**7 + 2)))
+    monkeypatch.setattr("workflow_lib.fastq.sieve_design.MAX_PADDED_BASES", 1000)
     with pytest.raises(InputError, match="scope: genome"):
-        build_sieve(genome, bed(PLAIN))
+        design_sieve(genome, bed(PLAIN))
 
 
 def test_sieved_metrics_weigh_lanes_and_leave_out_duplication():

@@ -1,3 +1,6 @@
+import os
+import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -10,8 +13,9 @@ from workflow_lib.analysis.methods import METHODS
 from workflow_lib.errors import InputError
 from workflow_lib.fastq.kits import Kit
 from workflow_lib.project.check import PROGRAMS, check_project, missing_programs
-from workflow_lib.project.config import complete_config, read_config
+from workflow_lib.project.config import as_typed, complete_config, read_config
 from workflow_lib.project.loading import load_project
+from workflow_lib.project.needs import describe_needs, memory_problems
 from workflow_lib.project.sources import safe_name
 
 READ = "@r1\nATTGATTG\n+\nIIIIIIII\n"
@@ -155,3 +159,29 @@ def test_names_in_the_config_stay_as_typed(load):
 def test_an_exclusion_must_name_one_sample(load, excluded, message):
     with pytest.raises(InputError, match=message):
         load(NUMBERED, exclude_samples=excluded)
+
+
+def test_json_with_tabs_and_names_that_look_like_dates_are_read(tmp_path):
+    (tmp_path / "a.json").write_text('{\n\t"seed": 1\n}')
+    (tmp_path / "b.yaml").write_text("exclude_samples: ['2021-17-03']")
+    given = {"seed": 1, "exclude_samples": ["2021-17-03"]}
+    assert as_typed(given, [tmp_path / "a.json", tmp_path / "b.yaml"]) == given
+
+
+def test_an_extra_option_that_the_workflow_decides_is_refused(load):
+    with pytest.raises(InputError, match=r"'extra.methyldackel' has --fraction"):
+        load(extra={"methyldackel": "--minDepth 2 --fraction"})
+
+
+def test_a_run_that_cannot_fit_is_refused_at_once_and_pointed_to_the_sieve(load, monkeypatch):
+    for name, size in {"large.fa": 500_000_000, "r1.fq": 50_000_000_000}.items():
+        os.truncate(name if Path(name).exists() else shutil.copy("genome.fa", name), size)
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", "8000")
+    settings = {"sheet": "sample,file,format\na,r1.fq,fastq\n", "genome": "large.fa", "protocol": "fast"}
+    (problem,) = memory_problems(project := load(**settings))
+    assert "Indexing the genome needs about" in problem and "`scope: markers`" in problem
+    assert memory_problems(load(**settings, scope="markers")) == []
+    describe_needs(project, (said := []).append)
+    assert re.search(
+        r"Time: roughly \d+ (hours|minutes).*With `scope: markers` it would be \d+ minutes", " ".join(said)
+    )

@@ -84,7 +84,19 @@ def test_extra_options_reach_the_tools_and_chunks_are_trimmed_alike(need, genome
     assert (first["lane.0"] < 80) == (second["lane.399"] < 80)
 
     changed = planned(odd_folder, "--config", "extra={bismark: '--maxins 600'}", "--", "results/multiqc.html")
-    assert changed["bismark_align"] == 2 and "trim_galore" not in changed
+    assert changed["bismark_align"] == 2 and "fastqc" not in changed
+    changed = planned(odd_folder, "--config", "extra={fastqc: ''}", "--", "results/multiqc.html")
+    assert "fastqc" in changed and "bismark_align" not in changed
+
+
+def test_new_reads_reach_the_bam_whatever_was_asked_for_in_between(need, genome, fragments, lane, odd_folder):
+    need(*TO_BAM)
+    for reads, first in ((30, "work/bam/a.bam"), (10, "work/qc/bismark/a_lane1_0")):
+        files = lane(fragments(reads, regions=[("chr1", 500, 28_000)]), paired=False, error_rate=0)
+        write_reads_project(odd_folder, genome, {"sample": ["a"], "file": files})
+        cytosift(odd_folder, "run", first)
+    cytosift(odd_folder, "run", "work/bam/a.bam")
+    assert int(pysam.view("-c", str(odd_folder / "work/bam/a.bam"))) == 10
 
 
 @pytest.mark.parametrize("text", ["$(touch x); touch x", "'{a} b' `touch x`"])

@@ -1,5 +1,6 @@
 """Each kind of input through the whole workflow, against a known truth."""
 
+import os
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 from scipy import stats
 
 from tests.caller import alignments
-from tests.workflow.projects import cytosift, table, write_project
+from tests.workflow.projects import cytosift, planned, table, write_project
 from workflow_lib.demo.reads import find_cpgs
 from workflow_lib.demo.references import write_methylome
 
@@ -96,3 +97,7 @@ def test_arrays_through_a_manifest_with_covariates_survival_and_concentration(tm
     assert survival["hazard_ratio"] > 1 and stats.logrank(time[high], time[~high]).pvalue < 0.05
     assert survival["events"] == n and survival["logrank_p"] < 0.05
     assert len(table(tmp_path / "results/grouped.tsv")) == n
+
+    (tmp_path / "manifest.tsv").write_text(places.assign(probe=probes[::-1]).to_csv(sep="\t", index=False))
+    os.utime(tmp_path / "manifest.tsv", (0, 0))
+    assert {"gather_tables", "estimate_proportions"} <= set(planned(tmp_path))

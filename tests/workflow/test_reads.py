@@ -1,9 +1,8 @@
-import json
-
 import pandas as pd
 import pytest
 
 from tests.workflow.projects import cytosift, planned, table, write_project
+from workflow_lib.calls.cpgs import Calls
 
 TARGET = "results/counts.tsv"
 
@@ -20,8 +19,8 @@ def test_chunks_and_the_sieve_give_the_same_counts_and_rerun_when_they_must(geno
     def run(**settings):
         write_project(odd_folder, samples, **config | settings)
         cytosift(odd_folder, "run", TARGET, "--cores", "2")
-        (notes,) = (odd_folder / "work/bam").glob("*.json")
-        return table(odd_folder / TARGET), json.loads(notes.read_bytes())
+        (calls,) = (odd_folder / "results/calls").glob("*.parquet")
+        return table(odd_folder / TARGET), Calls(calls).notes
 
     def plan(**settings):
         write_project(odd_folder, samples, **config | settings)
@@ -29,7 +28,8 @@ def test_chunks_and_the_sieve_give_the_same_counts_and_rerun_when_they_must(geno
 
     sieved, partial = run(scope="markers")
     assert partial["non_cpg_methylation"] == pytest.approx(0.02, abs=0.003)
-    assert "duplication_rate" not in partial
+    assert "mapping_rate" not in partial and partial["duplication_rate"] == pytest.approx(0.1, abs=0.04)
+    assert partial["marker_yield"] == pytest.approx(1, abs=0.3)
     atlas.assign(end=atlas.end + 100).to_csv(odd_folder / "other.tsv", sep="\t", index=False)
     assert plan(scope="markers", atlas="other.tsv")["sieve_lane"] == 2
 

@@ -13,6 +13,7 @@ from tests.workflow.projects import cytosift, planned, write_calls_cohort
 
 LONG_AGO = (1e9, 1e9)
 MINE = ("results/notes.txt", "results/figures/mine.png", "results/calls/mine.parquet", "results/celfie/mine.tsv")
+MINE += ("results/multiqc.html",)
 
 
 class Study:
@@ -85,6 +86,10 @@ class Study:
         self.groups = not self.groups
         self.config["cell_groups"] = {} if self.config.get("cell_groups") else {"both": ["liver", "blood"]}
 
+    def overwrite_calls(self):
+        if len(calls := sorted(set(self.folder.glob("results/calls/*")) - {self.folder / name for name in MINE})) > 1:
+            shutil.copyfile(*self.random.sample(calls, 2))
+
     def delete_a_result(self):
         files = sorted(set(contents(self.folder)) - set(MINE))
         (self.folder / self.random.choice(files)).unlink()
@@ -125,7 +130,7 @@ def test_any_edits_end_as_a_clean_run_would(tmp_path, seed, at_once):
     cytosift(study.folder, "run")
     for name in MINE:
         (study.folder / name).parent.mkdir(exist_ok=True)
-        (study.folder / name).write_text("mine")
+        (study.folder / name).write_text("MultiQC")
     edits = study.random.sample(EDITS, len(EDITS))
     for first in range(0, len(edits), at_once):
         for edit in (chosen := edits[first : first + at_once]):
@@ -133,7 +138,7 @@ def test_any_edits_end_as_a_clean_run_would(tmp_path, seed, at_once):
         study.save()
         cytosift(study.folder, "run")
         found, expected = contents(study.folder), clean_run(study.folder, tmp_path / str(first))
-        expected |= dict.fromkeys(MINE, b"mine")
+        expected |= dict.fromkeys(MINE, b"MultiQC")
         wrong = {name for name in {*found, *expected} if found.get(name) != expected.get(name)}
         assert not wrong, [edit.__name__ for edit in chosen]
     assert planned(study.folder) == {}
@@ -183,12 +188,20 @@ def test_a_deleted_result_can_be_asked_for_and_costs_no_other(study):
     assert contents(study.folder) == before
 
 
-def test_a_users_file_in_a_results_place_stops_the_run(study):
-    (study.folder / "results/grouped.tsv").write_text("mine")
+@pytest.mark.parametrize("name", ["grouped.tsv", "unknowns.tsv", "calls/new1.parquet"])
+def test_a_users_file_in_a_results_place_stops_the_run(study, name):
+    (study.folder / "results" / name).write_text("mine")
     study.change_groups()
+    study.add_a_sample()
     study.save()
-    assert "results/grouped.tsv was not written by cytosift" in cytosift(study.folder, "run", succeeds=False)
-    assert (study.folder / "results/grouped.tsv").read_text() == "mine"
+    assert f"results/{name} was not written by cytosift" in cytosift(study.folder, "run", succeeds=False)
+    assert (study.folder / "results" / name).read_text() == "mine"
+
+
+def test_a_run_that_fails_its_opening_checks_leaves_no_old_answer(study):
+    (study.folder / "8.cov").write_text("chr1\t101\n")
+    cytosift(study.folder, "run", succeeds=False)
+    assert sorted(contents(study.folder)) == ["results/calls/007.parquet", "results/calls/010.parquet"]
 
 
 def test_a_dry_run_writes_nothing(tmp_path, monkeypatch):

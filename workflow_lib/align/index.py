@@ -18,11 +18,12 @@ BISMARK_FOLDER = "Bisulfite_Genome"
 _MINIBWA_BUILD, _MINIBWA_LOW_BUILD, _BISMARK_BUILD = 22, 6, 4
 _ALIGN = {"fast": 4.5, "bismark": 4.0}
 _FIXED_BYTES = 500_000_000
-_OLDEST_MINIBWA = (0, 7)  # before it, -I was ignored or proper pairs were flagged wrongly
+_OLDEST_MINIBWA = (0, 7)  # whose index is known to equal the Python package's
 
 
 @cache
 def minibwa_program() -> str | None:
+    """It builds an index in less memory. It never aligns, or results would depend on what is on PATH."""
     if not (program := shutil.which("minibwa")):
         return None
     version = subprocess.run([program, "version"], capture_output=True, text=True, check=False).stdout

@@ -6,14 +6,11 @@ from tempfile import TemporaryDirectory
 
 import pysam
 
-from workflow_lib.align.index import minibwa_program
 from workflow_lib.align.programs import Command, own_program, pipeline
 from workflow_lib.align.trim import cutadapt_commands
 from workflow_lib.fastq.kits import Kit, check_kit
 from workflow_lib.fastq.parts import Metrics, read_metrics
 from workflow_lib.files import StrPath, atomic
-
-UNIQUE_MAPQ = 10
 
 
 def align_fast(
@@ -23,22 +20,20 @@ def align_fast(
     check_kit(kit, "fast")
     paired = len(files) == 2
     with TemporaryDirectory(prefix="cytosift-") as scratch, atomic(bam) as partial:
-        report, unsorted = f"{scratch}/cutadapt.json", f"{scratch}/unsorted.bam"
+        report, counted, unsorted = (f"{scratch}/{name}" for name in ("cutadapt.json", "mapped", "unsorted.bam"))
         trimming = cutadapt_commands([Path(file).absolute() for file in files], kit, adapter, report, -(-threads // 6))
-        with pipeline([*trimming, _minibwa_command(index, kit, paired, threads), own_program("strand_tags")]) as sam:
-            pysam.fixmate("-m", "-Obam,level=1", "--no-PG", f"/dev/fd/{sam.fileno()}", unsorted, catch_stdout=False)
-        mapped = pysam.view(
-            "-c", f"-q{UNIQUE_MAPQ}", "-FUNMAP,SUPPLEMENTARY", *["-fPROPER_PAIR,READ1"] * paired, unsorted
-        )
+        # Left to itself minibwa learns insert sizes from each batch, and a read's place would depend on its neighbours.
+        inserts = [f"-I{kit.max_insert // 2},{kit.max_insert // 4},{kit.max_insert},1"] * paired
+        aligner: Command = [
+            *own_program("minibwa_runner"),
+            f"-t{threads}",
+            *inserts,
+            "--count",
+            counted,
+            index.with_suffix(""),
+        ]
+        with pipeline([*trimming, aligner]) as sam:
+            pysam.fixmate("-m", "-Obam,level=0", "--no-PG", f"/dev/fd/{sam.fileno()}", unsorted, catch_stdout=False)
         options = ["-l1", "-m200M", f"-@{threads - 1}", "--no-PG", "-T", f"{scratch}/sort"]
         pysam.sort(*options, "-o", str(partial), unsorted, catch_stdout=False)
-        return {"trimmed": read_metrics(report)["read_counts"]["output"], "mapped": int(str(mapped))}
-
-
-def _minibwa_command(index: Path, kit: Kit, paired: bool, threads: int) -> Command:
-    # Left to itself minibwa learns insert sizes from each batch, and a read's place would depend on its neighbours.
-    options = [f"-t{threads}", *[f"-I{kit.max_insert // 2},{kit.max_insert // 4},{kit.max_insert},1"] * paired]
-    prefix = index.with_suffix("")
-    if program := minibwa_program():
-        return [program, "map", "--meth", "--xa=0", *options, *["--pe=no"] * (not paired), prefix, "-"]
-    return [*own_program("minibwa_runner"), *options, prefix]
+        return {"trimmed": read_metrics(report)["read_counts"]["output"], "mapped": int(Path(counted).read_text())}

@@ -9,11 +9,14 @@ import sys
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
-from itertools import islice
+from functools import partial
+from itertools import chain, cycle, islice
+from pathlib import Path
 
 import minibwa
 
-_BATCH_LINES = 8 * 2000
+_BATCH_LINES = 8 * 500
+_UNIQUE_MAPQ = 10
 _COMPLEMENT = str.maketrans("ACGTacgt", "TGCAtgca")
 _PAIRED, _PROPER, _UNMAPPED, _REVERSE, _FIRST, _SECOND = 1, 2, 4, 16, 64, 128
 # Workers inherit these by fork, so that they share one copy of the index.
@@ -21,43 +24,47 @@ _index: minibwa.Index
 _options = minibwa.Opts()
 
 
-def _record(name: str, flag: int, hits: Sequence[minibwa.Hit], bases: str, qualities: str) -> str:
+def _primary(hits: Sequence[minibwa.Hit]) -> minibwa.Hit | None:
     for hit in hits:
         if hit.is_primary:
-            break
-    else:
+            return hit
+    return None
+
+
+def _record(name: str, flag: int, hit: minibwa.Hit | None, bases: str, qualities: str) -> str:
+    """With the converted strand as a YD tag, as bwa-meth writes it."""
+    if hit is None:
         return f"{name}\t{flag | _UNMAPPED}\t*\t0\t0\t*\t*\t0\t0\t{bases}\t{qualities}\n"
     left, right = hit.query_start, len(bases) - hit.query_end
-    if hit.reverse:
+    if reverse := hit.reverse:
         flag |= _REVERSE
         left, right, bases, qualities = right, left, bases.translate(_COMPLEMENT)[::-1], qualities[::-1]
     cigar = (f"{left}S" if left else "") + hit.cigar_string + (f"{right}S" if right else "")
-    flag |= _PROPER * hit.proper_pair
-    return f"{name}\t{flag}\t{hit.contig}\t{hit.ref_start + 1}\t{hit.mapq}\t{cigar}\t*\t0\t0\t{bases}\t{qualities}\n"
+    place = f"{flag | _PROPER * hit.proper_pair}\t{hit.contig}\t{hit.ref_start + 1}\t{hit.mapq}\t{cigar}"
+    return f"{name}\t{place}\t*\t0\t0\t{bases}\t{qualities}\tYD:Z:{'fr'[reverse != (flag >= _SECOND)]}\n"
 
 
-def _align(batch: bytes, paired: bool) -> bytes:
+def _align(batch: bytes, paired: bool) -> tuple[bytes, int]:
+    """The records, and how many fragments have one place."""
     lines = batch.decode().split("\n")
     names, reads, qualities = [line.split(None, 1)[0][1:] or "-" for line in lines[:-1:4]], lines[1::4], lines[3::4]
-    if not paired:
-        found = minibwa.map_many(_index, _options, names, reads)
-        return "".join(map(_record, names, [0] * len(names), found, reads, qualities)).encode()
-    records = []
-    for one in range(0, len(names), 2):
-        two = one + 1
-        name = names[one] if names[one] == names[two] else names[one].removesuffix("/1")
-        first, second = minibwa.map_pair(_index, _options, name, reads[one], name, reads[two])
-        records.append(_record(name, _PAIRED | _FIRST, first, reads[one], qualities[one]))
-        records.append(_record(name, _PAIRED | _SECOND, second, reads[two], qualities[two]))
-    return "".join(records).encode()
+    if paired:
+        pairs = list(zip(names[::2], names[1::2], strict=True))
+        names = [one if one == two else one.removesuffix("/1") for one, two in pairs for _ in range(2)]
+        found = map(partial(minibwa.map_pair, _index, _options), names[::2], reads[::2], names[::2], reads[1::2])
+        hits, flags = list(map(_primary, chain.from_iterable(found))), [_PAIRED | _FIRST, _PAIRED | _SECOND]
+    else:
+        hits, flags = list(map(_primary, minibwa.map_many(_index, _options, names, reads))), [0]
+    placed = sum(hit.mapq >= _UNIQUE_MAPQ and hit.proper_pair >= paired for hit in hits[:: len(flags)] if hit)
+    return "".join(map(_record, names, cycle(flags), hits, reads, qualities)).encode(), placed
 
 
-def _in_order(batches: Iterator[bytes], paired: bool, workers: int) -> Iterator[bytes]:
+def _in_order(batches: Iterator[bytes], paired: bool, workers: int) -> Iterator[tuple[bytes, int]]:
     if workers == 1:
         yield from (_align(batch, paired) for batch in batches)
         return
     with ProcessPoolExecutor(workers, multiprocessing.get_context("fork")) as pool:
-        waiting: deque[Future[bytes]] = deque()
+        waiting: deque[Future[tuple[bytes, int]]] = deque()
         for batch in batches:
             waiting.append(pool.submit(_align, batch, paired))
             if len(waiting) > 2 * workers:
@@ -71,6 +78,7 @@ def main() -> None:
     parser.add_argument("index")
     parser.add_argument("-t", type=int, default=1, help="processes")
     parser.add_argument("-I", help="the inserts' mean,sd,max,min; for interleaved pairs")
+    parser.add_argument("--count", metavar="FILE", help="gets the number of fragments that have one place")
     parser.add_argument("--build", metavar="FASTA", help="only write the index")
     args = parser.parse_args()
     if args.build:
@@ -84,7 +92,11 @@ def main() -> None:
     output = sys.stdout.buffer
     output.writelines(f"@SQ\tSN:{name}\tLN:{length}\n".encode() for name, length in _index.contigs())
     batches = iter(lambda: b"".join(islice(sys.stdin.buffer, _BATCH_LINES)), b"")
-    output.writelines(_in_order(batches, bool(args.I), args.t))
+    total = 0
+    for records, placed in _in_order(batches, bool(args.I), args.t):
+        output.write(records)
+        total += placed
+    Path(args.count).write_text(str(total))
 
 
 if __name__ == "__main__":

@@ -29,7 +29,7 @@ GENOME_WIDE = {"mapping_rate": "mapping", "duplication_rate": "duplication"}
 
 @dataclass(frozen=True)
 class Limit:
-    """A figure is bad in the direction that leads from `warn` to `fail`."""
+    """A metric is bad in the direction that leads from `warn` to `fail`."""
 
     warn: float
     fail: float
@@ -40,12 +40,15 @@ class Limit:
         return VERDICTS[int(sign * value > sign * self.warn) + int(sign * value > sign * self.fail)]
 
 
-# The figures are of methylation as called, so the same limits serve TAPS, whose chemistry is the reverse.
+# The metrics are of methylation as called, so the same limits serve TAPS, whose chemistry is the reverse.
 LIMITS = {
     "non_cpg_methylation": Limit(0.02, 0.2, "non-CpG methylation is {:.1%}, which suggests faulty conversion"),
     "lambda_methylation": Limit(0.02, 0.1, "conversion is faulty: unmethylated lambda reads as {:.1%} methylated"),
     "puc19_methylation": Limit(0.9, 0.7, "conversion is faulty: methylated pUC19 reads as only {:.1%} methylated"),
     "mapping_rate": Limit(0.5, 0.05, "only {:.1%} of reads mapped: check the genome and the kit"),
+    "marker_yield": Limit(
+        0.2, 0.02, "the markers got {:.1%} of the reads that this genome should give: check the species and the kit"
+    ),
     "duplication_rate": Limit(0.5, np.inf, "{:.1%} of reads were duplicates"),
 }
 
@@ -85,15 +88,15 @@ def judge(
             findings.append((WARN, f"it equals reference {describe(atlas, copy)}, so it is fitted with itself"))
         if widths is not None and (vague := np.array(atlas.cell_types)[widths[row] > VAGUE]).size:
             findings.append((WARN, f"the markers hardly determine {', '.join(vague[:5])}: see the intervals"))
-        figures = {key: value for key, value in note.items() if isinstance(value, Real) and not isinstance(value, bool)}
-        findings += _reads(figures, note.get("scope"))
+        metrics = {key: value for key, value in note.items() if isinstance(value, Real) and not isinstance(value, bool)}
+        findings += _reads(metrics, note.get("scope"))
         findings.sort(key=lambda finding: -VERDICTS.index(finding[0]))
         verdict = findings[0][0] if findings else OK
         reasons = "; ".join(reason for _, reason in findings)
         rows.append(
             {"sample": name, "verdict": verdict, "reasons": reasons}
             | {"markers_covered": covered, "depth": median_depth, "fit": fit}
-            | figures
+            | metrics
         )
     return pd.DataFrame(rows)
 
@@ -173,10 +176,10 @@ def _fit(fit: Fit, inverted: Fit, levels: Floats) -> Iterator[tuple[str, str]]:
         yield WARN, f"the atlas fits poorly ({r}): it may lack a cell type that is in the sample"
 
 
-def _reads(figures: Mapping[str, Any], scope: str | None) -> Iterator[tuple[str, str]]:
+def _reads(metrics: Mapping[str, Any], scope: str | None) -> Iterator[tuple[str, str]]:
     for key, limit in LIMITS.items():
-        if key in figures and (verdict := limit.verdict(figures[key])) != OK:
-            yield verdict, limit.reason.format(figures[key])
-    unmeasured = [words for key, words in GENOME_WIDE.items() if key not in figures]
+        if key in metrics and (verdict := limit.verdict(metrics[key])) != OK:
+            yield verdict, limit.reason.format(metrics[key])
+    unmeasured = [words for key, words in GENOME_WIDE.items() if key not in metrics]
     if scope == "markers" and unmeasured:
         yield OK, f"{' and '.join(unmeasured)} not measured, since only reads near markers were kept"

@@ -8,14 +8,22 @@ import pandas as pd
 
 from workflow_lib.calls.cpgs import CpGCounts
 from workflow_lib.errors import InputError
-from workflow_lib.genome.contigs import contig_key
+from workflow_lib.genome.contigs import contig_key, spike_in
+from workflow_lib.genome.fasta import Genome
 from workflow_lib.genome.intervals import rows_by_contig
 from workflow_lib.genome.overlap import Coverage
+from workflow_lib.tables import REGION
 
 
 def regions_key(regions: pd.DataFrame) -> str:
     rows = zip(map(contig_key, regions["chrom"]), regions["start"].tolist(), regions["end"].tolist(), strict=True)
     return hashlib.sha256(repr(sorted(set(rows))).encode()).hexdigest()[:16]
+
+
+def with_spike_ins(regions: pd.DataFrame, genome: Genome) -> pd.DataFrame:
+    """The control DNAs are called too, for the conversion rate."""
+    controls = [(chrom, 0, length) for chrom, length in genome.lengths.items() if spike_in(chrom)]
+    return pd.DataFrame([*regions[REGION].itertuples(index=False), *controls], columns=REGION)
 
 
 def keep_inside(blocks: Iterable[CpGCounts], regions: pd.DataFrame) -> Iterator[CpGCounts]:

@@ -15,7 +15,7 @@ def run(args: argparse.Namespace) -> None:
     from workflow_lib.project.check import PROGRAMS, check_project, missing_programs
     from workflow_lib.project.config import CONFIG_FILE, read_config
     from workflow_lib.project.loading import load_project
-    from workflow_lib.project.needs import describe_needs
+    from workflow_lib.project.needs import describe_needs, memory_problems
 
     use_own_programs()
     project = load_project(read_config(args.configfile or CONFIG_FILE))
@@ -23,5 +23,7 @@ def run(args: argparse.Namespace) -> None:
     reads = any(sample.kind == "fastq" for sample in project.samples.values())
     if reads and project.config["protocol"] == "bismark" and not args.use_conda:
         problems += missing_programs(PROGRAMS)
-    raise_problems([*problems, *describe_needs(project, say=print)])
+    describe_needs(project, say=print)
+    on_a_node = [f"{problem} (A cluster profile does this on a node.)" for problem in memory_problems(project)]
+    raise_problems([*problems, *on_a_node])
     print("No problem found.")

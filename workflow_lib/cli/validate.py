@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from workflow_lib.cli.deconvolve import whole_number
 from workflow_lib.cli.options import add_cell_groups, cell_groups, refuse_overwriting
 from workflow_lib.errors import InputError, raise_problems
+from workflow_lib.outputs import VALIDATION, own_files, refuse_users_files, remove
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -45,12 +46,16 @@ def run(args: argparse.Namespace) -> None:
     paths = {name: out / f"{name}.tsv" for name in TABLES} if out else {}
     plan_path = out and out / "planning.tsv"
     refuse_overwriting([reference, args.cell_types, args.controls], filter(None, [*paths.values(), plan_path]))
+    if out:
+        refuse_users_files(out, [path.name for path in paths.values()] + ["planning.tsv"] * bool(args.controls))
     atlas = _read(reference, build, args.cell_types)
     check_references(atlas)
     background = [name.strip() for name in args.background.split(",") if name.strip()]
     plan = _plan(args.controls, atlas, groups) if args.controls else None
     found = validate_atlas(atlas, groups, background, args.seed)
 
+    if out:
+        remove(out, own_files(out, VALIDATION))
     print(found.types.round(3).to_string(index=False, na_rep="", float_format="{:g}".format))
     for name, other, reason in found.confusable[["cell_type", "other", "reason"]].to_numpy():
         print(f"Hard to tell apart, so consider a group: {name} and {other} ({reason}).")

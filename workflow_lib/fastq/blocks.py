@@ -1,10 +1,13 @@
 """FASTQ files as blocks of checked records, at close to the speed of decompression."""
 
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Any, BinaryIO
+from functools import partial
+from itertools import repeat
+from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 from numba import njit, types
@@ -12,10 +15,13 @@ from numpy.typing import NDArray
 
 from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath
-from workflow_lib.io.streams import decompressing, open_bytes
+from workflow_lib.io.streams import Checksum, open_bytes
+from workflow_lib.logs import Progress
 
 MAX_READ_LENGTH = 1000
-BLOCK_BYTES = 1 << 21
+BLOCK_BYTES = 1 << 20
+_MARGIN = 128  # bytes around a block's text, since the sieve loads 64 at a time
+Result = TypeVar("Result")
 NAME, BASES, PLUS, QUALITIES, END = range(5)  # the columns of Block.lines
 _NEWLINE, _SPACE, _AT, _PLUS_SIGN, _SLASH, _ONE, _THREE = b"\n @+/13"
 _FAULTS = (
@@ -45,34 +51,18 @@ class Block:
         return self.text[self.lines[row, NAME] + 1 : self.lines[row, BASES] - 1].tobytes().decode(errors="replace")
 
 
-@dataclass
-class _File:
-    path: StrPath
-    handle: BinaryIO
-    rest: bytes = b""
-    ended: bool = False
-    size: int = 0  # of the text read so far
-    done: int = 0  # records handed on
-
-    def fill(self) -> Block:
-        with decompressing(self.path):  # or the mate, which was opened last, would be blamed
-            more = self.handle.read(BLOCK_BYTES - len(self.rest))
-        self.size += len(more)
-        # The last line may lack its end.
-        closing = not self.ended and len(self.rest) + len(more) < BLOCK_BYTES
-        self.ended |= closing
-        text = bytearray().join((self.rest, more.replace(b"\r", b""), b"\n" * closing))
-        lines, fault = _find_records(np.frombuffer(text, np.uint8))
-        if not len(lines) and text.strip():
-            if self.ended and not fault:
-                raise InputError(f"{self.path} is truncated in read {self.done + 1:,}. Copy or download it again.")
-            raise InputError(f"{self.path}: read {self.done + 1:,} {_FAULTS[fault or 1]}")
-        return Block(np.frombuffer(text, np.uint8), lines)
-
-    def take(self, block: Block, count: int) -> Block:
-        self.rest = block.text[block.lines[count - 1, END] :].tobytes()
-        self.done += count
-        return Block(block.text, block.lines[:count])
+def in_order(tasks: Iterable[Callable[[], Result]], threads: int) -> Iterator[Result]:
+    """The tasks' results. With any threads, they are worked out a little ahead."""
+    if not threads:
+        yield from (task() for task in tasks)
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        waiting: deque[Future[Result]] = deque()
+        for task in tasks:
+            waiting.append(pool.submit(task))
+            if len(waiting) > 2 * threads:
+                yield waiting.popleft().result()
+        yield from (future.result() for future in waiting)
 
 
 @dataclass
@@ -81,33 +71,69 @@ class LaneReader:
 
     paths: Sequence[StrPath]
     threads: int = 1
-    verbatim: bool = field(default=True, init=False)  # once all is read: whether the records are the files' very text
+    # Once all is read: whether the records are the files' very text, and each file's SHA-256.
+    verbatim: bool = field(default=True, init=False)
+    checksums: list[Checksum] = field(default_factory=list, init=False)
 
     def __iter__(self) -> Iterator[list[Block]]:
-        with ExitStack() as stack:
-            files = [_File(path, stack.enter_context(open_bytes(path))) for path in self.paths]
-            each = stack.enter_context(ThreadPoolExecutor(2)).map if self.threads > 1 else map
-            used = 0
-            while count := min(map(len, blocks := list(each(_File.fill, files)))):
-                blocks = [file.take(block, count) for file, block in zip(files, blocks, strict=True)]
-                if len(blocks) == 2:
-                    self._pair(blocks, files[0].done - count)
-                used += sum(int((block.lines[:, END] - block.lines[:, NAME]).sum()) for block in blocks)
-                yield blocks
-            if any(blocks):
-                longer, shorter = files if blocks[0] else files[::-1]
-                raise InputError(
-                    f"{shorter.path} ends after {shorter.done:,} reads, but its mate {longer.path} has more. "
-                    "It is truncated, or was filtered on its own; give the two files as they were sequenced."
-                )
-            if not files[0].done:
-                raise InputError(f"{files[0].path} holds no reads. Copy it again, or remove its row.")
-            self.verbatim &= used == sum(file.size for file in files)
+        self.checksums = [Checksum() for _ in self.paths]
+        progress = Progress(f"Reading {self.paths[0]}", Path(self.paths[0]).stat().st_size)
+        # A gzip file can be unpacked by one thread only.
+        tasks = (repeat(partial(next, blocks, None)) for blocks in map(self._blocks, self.paths, self.checksums))
+        streams = [in_order(own, int(self.threads > 1)) for own in tasks]
+        done, rest = 0, [next(stream) for stream in streams]
+        while len(blocks := [block for block in rest if block is not None]) == len(rest):
+            count = min(map(len, blocks))
+            paired = [Block(block.text, block.lines[:count]) for block in blocks]
+            if len(paired) == 2:
+                self._pair(paired, done)
+            yield paired
+            done += count
+            progress.update(self.checksums[0].size)
+            rest = [
+                Block(block.text, block.lines[count:]) if len(block) > count else next(stream)
+                for block, stream in zip(blocks, streams, strict=True)
+            ]
+        if blocks:
+            shorter, longer = self.paths if rest[0] is None else self.paths[::-1]
+            raise InputError(
+                f"{shorter} ends after {done:,} reads, but its mate {longer} has more. "
+                "It is truncated, or was filtered on its own; give the two files as they were sequenced."
+            )
+        if not done:
+            raise InputError(f"{self.paths[0]} holds no reads. Copy it again, or remove its row.")
+
+    def _blocks(self, path: StrPath, checksum: Checksum) -> Iterator[Block]:
+        rest, done, unused, ended = b"", 0, 0, False
+        with open_bytes(path, checksum=checksum) as handle:
+            while not ended or rest:
+                buffer = bytearray(BLOCK_BYTES + 2 * _MARGIN)
+                buffer[_MARGIN : (end := _MARGIN + len(rest))] = rest
+                size = handle.readinto(memoryview(buffer)[end:-_MARGIN])  # type: ignore[attr-defined]
+                end, unused = end + size, unused + size
+                closing, ended = not ended and end < len(buffer) - _MARGIN, end < len(buffer) - _MARGIN
+                if b"\r" in buffer:
+                    end -= buffer.count(b"\r")
+                    buffer = buffer.replace(b"\r", b"")
+                if closing:  # the last line may lack its end
+                    buffer[end], end = _NEWLINE, end + 1
+                text = np.frombuffer(buffer, np.uint8)
+                lines, fault, used = _find_records(text[:end], _MARGIN)
+                if len(lines):
+                    rest, done, unused = bytes(buffer[lines[-1, END] : end]), done + len(lines), unused - used
+                    yield Block(text, lines)
+                elif rest := bytes(buffer[_MARGIN:end]).strip():
+                    if ended and not fault:
+                        raise InputError(f"{path} is truncated in read {done + 1:,}. Copy or download it again.")
+                    raise InputError(f"{path}: read {done + 1:,} {_FAULTS[fault or 1]}")
+        if unused:
+            self.verbatim = False
 
     def _pair(self, blocks: list[Block], before: int) -> None:
         first, second = blocks
         row, renamed = _match_names(first.text, first.lines, second.text, second.lines)
-        self.verbatim &= not renamed
+        if renamed:
+            self.verbatim = False
         if row >= 0:
             raise InputError(
                 f"the mates do not pair: read {before + row + 1:,} is '{first.name(row)}' in {self.paths[0]} but "
@@ -116,28 +142,28 @@ class LaneReader:
 
 
 @njit(cache=True, nogil=True)
-def _find_records(text: NDArray[np.uint8]) -> tuple[NDArray[np.int32], int]:
-    """The whole records up to the first faulty one, and its place in _FAULTS."""
+def _find_records(text: NDArray[np.uint8], at: int) -> tuple[NDArray[np.int32], int, int]:
+    """The whole records up to the first faulty one, its place in _FAULTS, and the records' bytes."""
     lines = np.empty((len(text) // 6 + 1, 5), np.int32)
-    address, at, row = np.uintp(text.ctypes.data), 0, 0
+    address, row, used = np.uintp(text.ctypes.data), 0, 0
     while True:
         while at < len(text) and text[at] == _NEWLINE:
             at += 1
         for line in range(4):
             found = _memchr(address + np.uintp(at), np.intc(_NEWLINE), np.uintp(len(text) - at))
             if not found:
-                return lines[:row], 0
+                return lines[:row], 0, used
             lines[row, line] = at
             at = int(np.intp(found - address)) + 1
         lines[row, END] = at
         length = lines[row, PLUS] - lines[row, BASES] - 1
         if text[lines[row, NAME]] != _AT or text[lines[row, PLUS]] != _PLUS_SIGN:
-            return lines[:row], 1
+            return lines[:row], 1, used
         if at - lines[row, QUALITIES] - 1 != length:
-            return lines[:row], 0 if at == len(text) else 2
+            return lines[:row], 0 if at == len(text) else 2, used
         if length > MAX_READ_LENGTH:
-            return lines[:row], 3
-        row += 1
+            return lines[:row], 3, used
+        row, used = row + 1, used + at - lines[row, NAME]
 
 
 @njit(cache=True, nogil=True)

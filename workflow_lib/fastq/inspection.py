@@ -13,7 +13,7 @@ from workflow_lib.fastq.kits import ADAPTERS, Kit
 from workflow_lib.files import StrPath
 from workflow_lib.io.streams import open_bytes
 
-_BLOCKS_CHECKED = 8
+_BLOCKS_CHECKED = 32
 _READS_JUDGED = 5000
 _FEWEST_TO_JUDGE = 100
 # (G - C) / (G + C) of a read is about 0.9 after conversion, and within 0.2 of zero without.
@@ -47,8 +47,12 @@ def inspect_fastq(file: StrPath, file2: StrPath | None, kit: Kit) -> FastqInfo:
     for path in paths:
         if not Path(path).is_file():
             raise InputError(f"{path} does not exist. Correct its path in the sheet.")
-    first, *_ = islice(LaneReader(paths), _BLOCKS_CHECKED)
-    mates = [block.records(slice(_READS_JUDGED)).split(b"\n") for block in first]
+    adapters, texts, left = AdapterCounts(_READS_JUDGED), [b""] * len(paths), _READS_JUDGED
+    for blocks in islice(LaneReader(paths), _BLOCKS_CHECKED):
+        adapters.add(blocks[0])
+        texts = [text + block.records(slice(left)) for text, block in zip(texts, blocks, strict=True)]
+        left = max(left - len(blocks[0]), 0)
+    mates = [text.split(b"\n") for text in texts]
     names, reads = [line.split()[0] for line in mates[0][:-1:4]], mates[0][1::4]
     if file2 is not None and reads == mates[1][1::4]:
         raise InputError(f"{file} and {file2} hold the same reads. Give read 2's file as file2.")
@@ -58,8 +62,6 @@ def inspect_fastq(file: StrPath, file2: StrPath | None, kit: Kit) -> FastqInfo:
     if len(qualities) and ord("@") <= qualities.min() < ord("a") <= qualities.max() <= ord("j"):
         raise InputError(f"{file} has old Phred+64 qualities. Convert it to Phred+33, as `seqtk seq -Q64 -V` does.")
 
-    adapters = AdapterCounts(_READS_JUDGED)
-    adapters.add(first[0])
     inserts = [read.upper().partition(ADAPTERS[adapters.evident][0].encode())[0] for read in reads]
     return FastqInfo(file2 is not None, max(map(len, reads)), adapters.evident, _check_conversion(file, inserts, kit))
 

@@ -2,22 +2,22 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
+from numpy.typing import NDArray
 from xopen import xopen
 
 from workflow_lib.fastq.adapters import AdapterCounts
-from workflow_lib.fastq.blocks import Block, LaneReader
+from workflow_lib.fastq.blocks import Block, LaneReader, in_order
 from workflow_lib.fastq.inspection import inspect_fastq
 from workflow_lib.fastq.kits import Kit
 from workflow_lib.fastq.parts import SUBSAMPLE, SURVIVORS, Metrics, part_file
 from workflow_lib.fastq.seeds import SeedTable
-from workflow_lib.fastq.sieve import sieve_reads
+from workflow_lib.fastq.sieve import sieve_fragments
 from workflow_lib.files import StrPath, atomic
 
 log = logging.getLogger(__name__)
@@ -27,8 +27,8 @@ SUBSAMPLE_READS = 5000
 class Subsample:
     """Fragments evenly spaced through a lane of unknown length, in bounded memory, and the lane's metrics."""
 
-    def __init__(self) -> None:
-        self.seen, self._stride, self._adapters = 0, 1, AdapterCounts()
+    def __init__(self, for_trim_galore: bool = True) -> None:
+        self.seen, self._stride, self._adapters = 0, 1, AdapterCounts() if for_trim_galore else AdapterCounts(0)
         self._kept: list[tuple[bytes, ...]] = []
 
     def add(self, blocks: Sequence[Block]) -> None:
@@ -52,12 +52,15 @@ class Subsample:
         return {"reads": self.seen, "subsample": len(mates[0]), "mean_quality": mean, **trimming}
 
 
-def split_lane(files: Sequence[StrPath], kit: Kit, chunks: int, folder: StrPath, threads: int = 1) -> Metrics:
+def split_lane(
+    files: Sequence[StrPath], kit: Kit, chunks: int, folder: StrPath, threads: int = 1, for_trim_galore: bool = True
+) -> Metrics:
     """Fill `folder` with parts 0, 1, ..., in the lane's order, and return the lane's metrics."""
     adapter = _adapter(files, kit)
-    reader, subsample = LaneReader(files, threads), Subsample()
+    reader, subsample = LaneReader(files, threads), Subsample(for_trim_galore)
     for blocks in reader:
         subsample.add(blocks)
+    metrics = subsample.metrics() | {"adapter": adapter, "sha256": _checksums(reader)}
     with atomic(folder) as draft:
         draft.mkdir()
         if chunks == 1 and reader.verbatim and all(map(_is_gzip, files)):
@@ -65,21 +68,29 @@ def split_lane(files: Sequence[StrPath], kit: Kit, chunks: int, folder: StrPath,
                 part_file(draft, "0", mate).symlink_to(Path(file).resolve())
         else:
             _write_chunks(reader, subsample.seen, chunks, draft)
-    return subsample.metrics() | {"adapter": adapter}
+    return metrics
 
 
-def sieve_lane(files: Sequence[StrPath], kit: Kit, sieve: SeedTable, folder: StrPath, threads: int = 1) -> Metrics:
+def sieve_lane(
+    files: Sequence[StrPath],
+    kit: Kit,
+    sieve: SeedTable,
+    folder: StrPath,
+    threads: int = 1,
+    for_trim_galore: bool = True,
+) -> Metrics:
     """Fill `folder` with the fragments that pass and an unfiltered subsample, and return the lane's metrics."""
     adapter = _adapter(files, kit)
-    subsample, survivors = Subsample(), 0
-    with atomic(folder) as draft, ThreadPoolExecutor(2) as pool:
+    reader, subsample, survivors = LaneReader(files, threads), Subsample(for_trim_galore), 0
+
+    def sieved(blocks: list[Block]) -> tuple[list[Block], NDArray[np.intp]]:
+        return blocks, np.flatnonzero(sieve_fragments(sieve, kit, adapter, blocks))
+
+    with atomic(folder) as draft:
         draft.mkdir()
-        each = pool.map if threads > 1 else map
         with _open_part(draft, SURVIVORS, len(files)) as handles:
-            for blocks in LaneReader(files, threads):
+            for blocks, rows in in_order((partial(sieved, b) for b in reader), max(threads - len(files), 0)):
                 subsample.add(blocks)
-                verdicts = each(partial(sieve_reads, sieve, blocks, kit, adapter), range(len(files)))
-                rows = np.flatnonzero(np.any(list(verdicts), axis=0))
                 survivors += len(rows)
                 for handle, block in zip(handles, blocks, strict=True):
                     handle.write(block.records(rows))
@@ -87,12 +98,16 @@ def sieve_lane(files: Sequence[StrPath], kit: Kit, sieve: SeedTable, folder: Str
             for handle, records in zip(handles, subsample.mates(), strict=True):
                 handle.writelines(records)
     log.info(f"{survivors:,} of {subsample.seen:,} fragments pass the sieve.")
-    return subsample.metrics() | {"adapter": adapter, "passed": survivors}
+    return subsample.metrics() | {"adapter": adapter, "sha256": _checksums(reader), "passed": survivors}
 
 
 def _adapter(files: Sequence[StrPath], kit: Kit) -> str:
     """Found once for the lane, so that all its parts are trimmed alike."""
     return inspect_fastq(files[0], files[1] if len(files) > 1 else None, kit).adapter
+
+
+def _checksums(reader: LaneReader) -> list[str]:
+    return [checksum.sha256.hexdigest() for checksum in reader.checksums]
 
 
 def _is_gzip(path: StrPath) -> bool:

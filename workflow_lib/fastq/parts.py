@@ -13,6 +13,7 @@ from workflow_lib.files import StrPath, atomic
 # A sieved lane has these two parts; any other has chunks numbered from 0.
 SURVIVORS, SUBSAMPLE = "markers", "subsample"
 MAX_CHUNKS = 1000
+_FEWEST_EXPECTED = 30  # fragments at the markers, for their yield to mean anything
 Metrics = dict[str, Any]
 
 
@@ -38,21 +39,28 @@ def read_metrics(path: StrPath) -> Metrics:
     return json.loads(Path(path).read_bytes())
 
 
-def sample_metrics(lanes: Sequence[Metrics], parts: Sequence[Metrics], duplication_rate: float | None) -> Metrics:
-    """A sample's QC metrics, from its lanes' and from the alignment of its chunks, or of each lane's subsample."""
+def sample_metrics(
+    lanes: Sequence[Metrics], parts: Sequence[Metrics], duplication_rate: float | None, restored: Sequence[Metrics] = ()
+) -> Metrics:
+    """From the lanes and the alignment of their chunks, of their subsamples, or of their reads to a reduced genome."""
     reads = sum(lane["reads"] for lane in lanes)
     metrics = {"reads": reads, "mean_quality": sum(lane["mean_quality"] * lane["reads"] for lane in lanes) / reads}
     if "passed" in lanes[0]:
         # No duplication rate: survivors are no fair sample of a library, and a subsample holds next to no duplicates.
         metrics["sieve_pass_rate"] = sum(lane["passed"] for lane in lanes) / reads
-        for lane, part in zip(lanes, parts, strict=True):
+        if not metrics["sieve_pass_rate"]:
+            raise InputError(f"none of its {reads:,} reads resembles a marker. Check the species, genome and kit.")
+        for lane, part in zip(lanes, parts, strict=True) if not restored else ():
             part |= {count: part[count] * lane["reads"] / lane["subsample"] for count in ("trimmed", "mapped")}
     elif duplication_rate is not None:
         metrics["duplication_rate"] = duplication_rate
     if not (trimmed := sum(part["trimmed"] for part in parts)):
         raise InputError("no read is long enough to align after trimming. Check the kit's clipping and the library.")
-    metrics["mapping_rate"] = sum(part["mapped"] for part in parts) / trimmed
-    for key in ("non_cpg_methylation", "lambda_methylation", "puc19_methylation"):
-        if measured := [part for part in parts if key in part]:
-            metrics[key] = fmean([part[key] for part in measured], [part["mapped"] for part in measured])
+    if not restored:
+        metrics["mapping_rate"] = sum(part["mapped"] for part in parts) / trimmed
+    elif (expected := reads * restored[0]["markers_share"]) >= _FEWEST_EXPECTED:
+        metrics["marker_yield"] = sum(part["at_markers"] for part in restored) / expected
+    if measured := [part for part in parts if "non_cpg_methylation" in part]:
+        rates, weights = ([part[key] for part in measured] for key in ("non_cpg_methylation", "mapped"))
+        metrics["non_cpg_methylation"] = fmean(rates, weights)
     return metrics

@@ -1,7 +1,4 @@
-"""The sieve's kernels: look up three-letter seeds, then compare the sequence around each that is found.
-
-C and T have one code wherever they could differ by methylation, so nothing here can see it.
-"""
+"""The sieve's kernels: look up a read's three-letter seeds, then compare the sequence around each that is found."""
 
 from typing import NamedTuple
 
@@ -9,67 +6,103 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from workflow_lib.fastq.blocks import BASES, MAX_READ_LENGTH, PLUS, QUALITIES
+from workflow_lib.fastq.bitplanes import (
+    Planes,
+    bases_at,
+    count_ones,
+    empty_planes,
+    mismatches,
+    pack,
+    reverse_bits,
+    trailing_zeros,
+)
+from workflow_lib.fastq.blocks import BASES, PLUS, QUALITIES
 
-SEED = 20
-REACH = 70  # bases of the genome compared on each side of a seed
-UNKNOWN = 3
-CHANCE, RELATED, NEAR_IDENTICAL = range(3)
-_MIN_SCORE, _MISMATCH, _DROP = 30, 2, 12
-_WHOLE = 0.91  # the score per base of a near-identical read
+SEED = 24
+BIN = 64  # bases of the markers that are judged together
+# A read passes if it matches for about this many bases; in a repeat, for twice as many with up to EDITS differences.
+MATCH, EDITS = 64, 4
+_SHORTEST, _LONGEST_GAP, _DENSER, _BATCH = 28, 8, 48, 128
+_SLACK = 36  # bases of a short read that need not match, outside repeats
+_AHEAD = np.uint64(2**12 - 1)  # this many bases match beyond a gap, or nearly all of a seed
 _GOOD_QUALITY = 33 + 20
-_C, _G = b"CG"
-_SEED_MASK = np.uint64(4**SEED - 1)
+_SEED_MASK = np.uint64(2**SEED - 1)
 _MIXER = np.uint64(0x9E3779B97F4A7C15)  # odd, so different seeds have different hashes
-
-# A strand's codes, and those of the strand that is complementary to it.
-CODES = np.full((2, 256), UNKNOWN, np.uint8)
-CODES[:, list(b"ACGTacgt")] = [[0, 2, 1, 2] * 2, [2, 1, 2, 0] * 2]
-
-Codes = NDArray[np.uint8]
+_A, _C, _G, _T = b"ACGT"
+Rows = NDArray[np.int32]
 
 
 class SeedTable(NamedTuple):
-    """Seeds in order of their hash, whose top bits pick a bucket."""
+    """Distinct seeds in order of their hash, whose top bits pick a bucket."""
 
-    text: Codes  # both strands of the padded markers, between runs of a code that matches nothing
+    text: Planes  # both converted strands of the padded markers
     bits: NDArray[np.uint64]  # a Bloom filter, one word for each bucket
-    starts: NDArray[np.int32]  # each bucket's first seed
+    starts: Rows  # each bucket's first seed
     hashes: NDArray[np.uint64]
-    positions: NDArray[np.int32]  # in `text`
-    shared: NDArray[np.bool_]  # whether related sequence elsewhere has the seed too
+    rows: Rows  # each seed's first place in `positions`
+    positions: Rows  # in `text`
+    in_repeat: NDArray[np.bool_]  # for each BIN of `text`
 
 
-def make_table(text: Codes, positions: NDArray[np.int32], shared: NDArray[np.bool_]) -> SeedTable:
-    hashes = _hash_at(text, positions)
+def make_table(text: Planes, positions: Rows, in_repeat: NDArray[np.bool_]) -> SeedTable:
+    hashes = _hashes(text, positions)
     order = np.argsort(hashes)
-    bits, starts = _fill_buckets(hashes[order], max(len(hashes) // 3, 1 << 14))
-    return SeedTable(text, bits, starts, hashes[order], positions[order], shared[order])
+    hashes = hashes[order]
+    rows = np.flatnonzero(np.append(True, hashes[1:] != hashes[:-1])[: len(hashes)]).astype(np.int32)
+    bits, starts = _fill_buckets(hashes[rows], max(len(rows) // 4, 1 << 14))
+    return SeedTable(
+        text, bits, starts, hashes[rows], np.append(rows, np.int32(len(order))), positions[order], in_repeat
+    )
 
 
-@njit(cache=True, inline="always")
+@njit(cache=True, nogil=True, forceinline=True)
+def hash_at(planes: Planes, position: int) -> np.uint64:
+    a, g = bases_at(planes, position)
+    return ((a & _SEED_MASK) << np.uint64(SEED) | g & _SEED_MASK) * _MIXER
+
+
+@njit(cache=True, nogil=True, forceinline=True)
 def _bucket(hashed: np.uint64, buckets: int) -> np.uint64:
     return (hashed >> np.uint64(32)) * np.uint64(buckets) >> np.uint64(32)
 
 
-@njit(cache=True, inline="always")
+@njit(cache=True, nogil=True, forceinline=True)
 def _pattern(hashed: np.uint64) -> np.uint64:
     one, low = np.uint64(1), np.uint64(63)
-    return one << (hashed >> np.uint64(28) & low) | one << (hashed >> np.uint64(34) & low)
+    first, second, third = hashed >> np.uint64(24), hashed >> np.uint64(30), hashed >> np.uint64(36)
+    return one << (first & low) | one << (second & low) | one << (third & low)
+
+
+@njit(cache=True, nogil=True)
+def likely_seeds(bits: Planes, hashes: NDArray[np.uint64], count: int) -> NDArray[np.intp]:
+    """Which of the first hashes pass the Bloom filter. With no branch, the look-ups wait for memory together."""
+    likely = np.empty(count, np.bool_)
+    for number in range(count):
+        pattern = _pattern(hashes[number])
+        likely[number] = bits[_bucket(hashes[number], len(bits))] & pattern == pattern
+    return np.flatnonzero(likely)
+
+
+@njit(cache=True, nogil=True, forceinline=True)
+def find_seed(starts: Rows, hashes: NDArray[np.uint64], hashed: np.uint64) -> int:
+    """Its number in the table, or -1."""
+    bucket = np.intp(_bucket(hashed, len(starts) - 1))
+    seed, end = np.intp(starts[bucket]), starts[bucket + 1]
+    while seed < end and hashes[seed] != hashed:
+        seed += 1
+    return int(seed) if seed < end else -1
 
 
 @njit(cache=True)
-def _hash_at(text: Codes, positions: NDArray[np.int32]) -> NDArray[np.uint64]:
-    hashes = np.zeros(len(positions), np.uint64)
+def _hashes(text: Planes, positions: Rows) -> NDArray[np.uint64]:
+    hashes = np.empty(len(positions), np.uint64)
     for row, position in enumerate(positions):
-        for at in range(position, position + SEED):
-            hashes[row] = hashes[row] << np.uint64(2) | text[at]
-        hashes[row] *= _MIXER
+        hashes[row] = hash_at(text, position)
     return hashes
 
 
 @njit(cache=True)
-def _fill_buckets(hashes: NDArray[np.uint64], buckets: int) -> tuple[NDArray[np.uint64], NDArray[np.int32]]:
+def _fill_buckets(hashes: NDArray[np.uint64], buckets: int) -> tuple[NDArray[np.uint64], Rows]:
     bits, starts = np.zeros(buckets, np.uint64), np.zeros(buckets + 1, np.int32)
     for hashed in hashes:
         bits[_bucket(hashed, buckets)] |= _pattern(hashed)
@@ -79,23 +112,41 @@ def _fill_buckets(hashes: NDArray[np.uint64], buckets: int) -> tuple[NDArray[np.
     return bits, starts
 
 
+@njit(cache=True, nogil=True, forceinline=True)
+def _outwards(read: Planes, at: int, text: Planes, position: int, step: int) -> np.uint64:
+    """Mismatches from these two places on, to the right or to the left, the nearest in the lowest bit."""
+    back = 64 if step < 0 else 0
+    wrong = mismatches(bases_at(read, at - back), text, position - back)
+    return reverse_bits(wrong) if step < 0 else wrong
+
+
 @njit(cache=True, nogil=True)
-def _score(query: Codes, first: int, last: int, at: int, text: Codes, position: int) -> int:
-    """The best ungapped alignment within `query[first:last]` around a seed."""
-    total = SEED
-    for step, start, room in ((-1, -1, at - first), (1, SEED, last - at - SEED)):
-        score = best = 0
-        for offset in range(start, start + step * room, step):
-            score += 1 if query[np.uintp(at + offset)] == text[np.uintp(position + offset)] else -_MISMATCH
-            best = max(best, score)
-            if score <= best - _DROP:
+def _extend(read: Planes, at: int, text: Planes, position: int, step: int, room: int, reach: NDArray[np.intp]) -> None:
+    """`reach[n]` becomes how many bases of the read match, going outwards, with n mismatches or short gaps."""
+    done = edits = 0
+    while edits <= EDITS and done < room:
+        wrong = _outwards(read, at + step * done, text, position + step * done, step)
+        if not wrong & np.uint64(1):
+            done += trailing_zeros(wrong)
+            continue
+        reach[edits], edits, skip = done, edits + 1, 1
+        # After a gap most bases differ.
+        if count_ones(wrong & _SEED_MASK) >= SEED // 3:
+            skip = -1 if wrong & np.uint64(0b1110) else 1  # it may be a variant just before the gap
+            for trial in range(2 * _LONGEST_GAP):
+                inserted, deleted = (trial // 2 + 1, 0) if trial % 2 else (0, trial // 2 + 1)
+                beyond = _outwards(read, at + step * (done + inserted), text, position + step * (done + deleted), step)
+                if not beyond & _AHEAD or count_ones(beyond & _SEED_MASK) <= 3:
+                    position, skip = position + step * (deleted - inserted), inserted
+                    break
+            if skip < 0:
                 break
-        total += best
-    return total
+        done += skip
+    reach[edits:] = min(done, room)
 
 
 @njit(cache=True, nogil=True)
-def _insert_length(fastq: Codes, line: NDArray, complement: bool, adapter: Codes) -> int:
+def _insert_length(fastq: NDArray[np.uint8], line: NDArray, complement: bool, adapter: NDArray[np.uint8]) -> int:
     """About how much of a read trimming will leave."""
     length = line[PLUS] - line[BASES] - 1
     shortfall = worst = 0
@@ -105,15 +156,16 @@ def _insert_length(fastq: Codes, line: NDArray, complement: bool, adapter: Codes
             break
         if shortfall > worst:
             worst, length = shortfall, at
+    methylated, converted = (_G, _A) if complement else (_C, _T)
     for at in range(length - 2):
         overlap, wrong, offset = min(len(adapter), length - at), 0, 0
         while offset < overlap and wrong <= overlap // 10:
             here = line[BASES] + at + offset
-            # In three letters throughout, read 2's adapter would be found in every run of A.
-            if fastq[here - 1] == _C if complement else fastq[here + 1] == _G:
-                wrong += CODES[int(complement), fastq[here]] != CODES[int(complement), adapter[offset]]
-            else:
-                wrong += fastq[here] != adapter[offset]
+            base, wanted = fastq[here], adapter[offset]
+            # Blind to conversion at CpGs alone: elsewhere too, read 2's adapter would be found in every run of A.
+            at_cpg = fastq[here - 1] == _C if complement else fastq[here + 1] == _G
+            alike = at_cpg and base in (methylated, converted) and wanted in (methylated, converted)
+            wrong += base != wanted and not alike
             offset += 1
         if wrong <= overlap // 10:
             return at
@@ -121,75 +173,65 @@ def _insert_length(fastq: Codes, line: NDArray, complement: bool, adapter: Codes
 
 
 @njit(cache=True, nogil=True)
-def count_copies(table: SeedTable, query: Codes, first: int, last: int, copies: NDArray, enough: int) -> None:
-    """Add to `copies[seed, likeness]` each seed that starts in `query[first:last]`, until it has `enough`."""
-    text, bits, starts, hashes, positions, _ = table
-    seed = np.uint64(0)
-    for end in range(first, min(last + SEED - 1, len(query))):
-        seed = seed * np.uint64(4) + query[np.uintp(end)]
-        hashed, at = (seed & _SEED_MASK) * _MIXER, end - SEED + 1
-        bucket, pattern = _bucket(hashed, len(bits)), _pattern(hashed)
-        if bits[bucket] & pattern == pattern and at >= first:
-            left, right = max(at - REACH, 0), min(at + SEED + REACH, len(query))
-            for row in range(starts[bucket], starts[np.intp(bucket) + 1]):
-                if hashes[row] == hashed and copies[row, 0] + copies[row, 1] + copies[row, 2] < enough:
-                    before = _score(query, left, at + SEED, at, text, positions[row])
-                    after = _score(query, at, right, at, text, positions[row])
-                    # One side is enough: a read may end at the seed, as at the edge of a repeat.
-                    whole = max(before, after) >= _WHOLE * (SEED + REACH)
-                    copies[row, (before + after - SEED >= _MIN_SCORE) + whole] += 1
+def _requirement(usable: int, in_repeat: bool) -> tuple[int, int]:
+    """How long a read's match must be, and how many mismatches or gaps it may have."""
+    if in_repeat:
+        needed = max(min(2 * MATCH, usable - 2), _SHORTEST)
+        return needed, max(EDITS * needed // (2 * MATCH), 1)
+    if usable - _SLACK >= MATCH:
+        return MATCH + 1, 3
+    return max(usable - _SLACK, _SHORTEST), 2
 
 
 @njit(cache=True, nogil=True)
 def mark_reads(
     table: SeedTable,
-    fastq: Codes,
+    fastq: NDArray[np.uint8],
     lines: NDArray,
     passed: NDArray,
     complement: bool,
     stride: int,
-    adapter: Codes,
+    adapter: NDArray[np.uint8],
     clip: int,
 ) -> None:
     """Set `passed` for the reads, or else their reverse complements, that resemble a marker.
 
     `adapter` is ASCII, and `clip` is how many of a read's bases the kit may have added.
     """
-    text, bits, starts, hashes, positions, shared = table
-    query, seeds = np.empty(MAX_READ_LENGTH, np.uint8), np.empty(MAX_READ_LENGTH, np.uint64)
-    candidates = np.empty(MAX_READ_LENGTH, np.intp)
-    codes, step = CODES[int(complement)], -1 if complement else 1
-    for read in range(len(lines)):
-        length = lines[read, PLUS] - lines[read, BASES] - 1
-        origin = lines[read, PLUS] - 2 if complement else lines[read, BASES]
-        seed, found, insert = np.uint64(0), 0, -1
-        for offset in range(length):
-            code = codes[fastq[np.uintp(origin + step * offset)]]
-            seed = seed * np.uint64(4) + code
-            query[np.uintp(offset)], seeds[np.uintp(offset)] = code, seed
-        # One seed lies at the read's 5' end, which even the shortest fragment fills.
-        at = (length - SEED) % stride if complement else 0
-        while at <= length - SEED:
-            hashed = (seeds[np.uintp(at + SEED - 1)] & _SEED_MASK) * _MIXER
-            pattern = _pattern(hashed)
-            # No branch here, so that the look-ups wait for memory side by side.
-            candidates[np.uintp(found)] = at
-            found += bits[_bucket(hashed, len(bits))] & pattern == pattern
-            at += stride
-        diagonal, score = -len(text), 0
-        while found and not passed[read]:
-            found -= 1
-            at = candidates[found]
-            hashed = (seeds[at + SEED - 1] & _SEED_MASK) * _MIXER
-            bucket = np.intp(_bucket(hashed, len(bits)))
-            for row in range(starts[bucket], starts[bucket + 1]):
-                if hashes[row] != hashed:
-                    continue
-                if positions[row] - at != diagonal or score < _MIN_SCORE:
-                    diagonal, score = positions[row] - at, _score(query, 0, length, at, text, positions[row])
-                if score >= _MIN_SCORE and shared[row] and insert < 0:
-                    insert = _insert_length(fastq, lines[read], complement, adapter)
-                if score >= _MIN_SCORE and (
-                    not shared[row] or score >= min(_WHOLE * (insert - clip), insert - clip - _DROP)
-                ):
-                    passed[read] = True
+    text, bits, starts, hashes, rows, positions, in_repeat = table
+    slot = (lines[:, PLUS] - lines[:, BASES]).max() // 64 * 64 + 64
+    # Reads are looked up a batch at a time, each in a slot of `reads`.
+    reads, left, right = empty_planes(_BATCH * slot), np.empty(EDITS + 1, np.intp), np.empty(EDITS + 1, np.intp)
+    seeds, places = np.empty(_BATCH * slot, np.uint64), np.empty(_BATCH * slot, np.intp)
+    for first in range(0, len(lines), _BATCH):
+        count = 0
+        for number in range(first, min(first + _BATCH, len(lines))):
+            origin, length = (number - first) * slot, int(lines[number, PLUS] - lines[number, BASES] - 1)
+            pack(fastq, int(lines[number, BASES]), length, complement, reads, origin)
+            # From the 5' end, which even the shortest fragment fills. That has few seeds, so they lie closer there.
+            offset, last = 0, -1 if passed[number] else length - SEED
+            while offset <= last:
+                places[np.uintp(count)] = origin + (last - offset if complement else offset)
+                count, offset = count + 1, offset + (stride // 2 if offset < _DENSER else stride)
+        for index in range(count):
+            seeds[index] = hash_at(reads, places[index])
+        measured = insert = -1
+        for index in likely_seeds(bits, seeds, count):
+            number, at = first + places[index] // slot, places[index] % slot
+            seed = -1 if passed[number] else find_seed(starts, hashes, seeds[index])
+            if seed < 0:
+                continue
+            length = int(lines[number, PLUS] - lines[number, BASES] - 1)
+            for row in range(rows[seed], rows[seed + 1]):
+                position = int(positions[row])
+                _extend(reads, places[index], text, position, -1, at, left)
+                _extend(reads, places[index] + SEED, text, position + SEED, 1, length - at - SEED, right)
+                strict, matched = in_repeat[position // BIN], left[EDITS] + SEED + right[EDITS]
+                # A short match may be all that trimming leaves. In a repeat, it must then start at the 5' end.
+                unmatched = length - at - SEED - right[EDITS] if complement else at - left[EDITS]
+                if measured != number and (unmatched <= clip + 2 or (not strict and matched >= _SHORTEST + EDITS)):
+                    measured, insert = number, _insert_length(fastq, lines[number], complement, adapter)
+                usable = (insert if measured == number else length) - clip
+                needed, allowed = _requirement(usable, strict)
+                for edits in range(allowed + 1):
+                    passed[number] |= left[edits] + SEED + right[allowed - edits] >= needed

@@ -4,20 +4,23 @@ import codecs
 import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from workflow_lib.errors import InputError
-from workflow_lib.files import StrPath, cached_folder, content_key
+from workflow_lib.files import StrPath, cache_root, cached_folder, content_key
 from workflow_lib.genome.contigs import ContigNames
-from workflow_lib.genome.overlap import on_line
+from workflow_lib.genome.overlap import Coverage, on_line
 from workflow_lib.io.streams import open_bytes
+from workflow_lib.logs import Progress
 
 FILES = ("genome.fa", "genome.fa.fai", "cpgs.int32", "contigs.json")
 LINE = 60
-_READ_BYTES = 1 << 24
+_READ_BYTES = 1 << 20
 _UPPER = bytes(range(256)).upper()
 
 
@@ -35,6 +38,23 @@ class Genome:
     def key(self) -> str:
         """Identifies the source's content."""
         return self.fasta.resolve().parent.name
+
+    @cached_property
+    def offsets(self) -> dict[str, int]:
+        """Where each contig starts, counting through them all."""
+        return dict(zip(self.lengths, accumulate(self.lengths.values(), initial=0), strict=False))
+
+    def merged(
+        self, starts: NDArray[np.int64], ends: NDArray[np.int64], padding: int | NDArray[np.int64]
+    ) -> list[tuple[str, int, int]]:
+        """Intervals that count through the contigs, padded within their own and merged, as contig, start and end."""
+        names, edges = list(self.lengths), np.cumsum([0, *self.lengths.values()])
+        own = np.searchsorted(edges, starts, "right") - 1
+        # Adding the contig's number keeps neighbouring contigs apart.
+        padded = np.maximum(starts - padding, edges[own]) + own, np.minimum(ends + padding, edges[own + 1]) + own
+        merged, edges = np.array(Coverage(*padded).merged(0)), edges + np.arange(len(edges))
+        own = np.searchsorted(edges, merged[:, 0], "right") - 1
+        return [(names[n], *bounds) for n, bounds in zip(own, (merged - edges[own, None]).tolist(), strict=True)]
 
     def resolve(self, name: str) -> str | None:
         """This genome's name for a contig, or None if it has no such contig."""
@@ -59,9 +79,7 @@ class Genome:
         """Upper-case ASCII bases, cut to the contig."""
         length = self.lengths[chrom]
         start, end = max(start, 0), length if end is None else min(end, length)
-        first, last = (self._contigs[chrom]["offset"] + at + at // LINE for at in (start, max(start, end)))
-        text = np.fromfile(self.fasta, np.uint8, last - first, offset=first)
-        return text[text != ord("\n")]
+        return np.frombuffer(bytearray(self.stretches([(chrom, start, max(start, end))])), np.uint8)
 
     def stretches(self, places: Iterable[tuple[str, int, int]]) -> bytes:
         """The bases of each (contig, start, end), one after the other, with N beyond a contig's ends."""
@@ -88,11 +106,19 @@ def open_genome(fasta: StrPath) -> Genome:
     return Genome(cached_folder(f"genomes/{content_key(fasta)[:32]}", lambda folder: _prepare(fasta, folder)))
 
 
+def prepared_genome(fasta: StrPath) -> Genome | None:
+    """The genome, if it is in the cache already."""
+    folder = cache_root() / f"genomes/{content_key(fasta)[:32]}"
+    return Genome(folder) if folder.is_dir() else None
+
+
 def _records(fasta: StrPath) -> Iterator[tuple[str, bytearray]]:
     name, bases = None, bytearray()
+    progress = Progress(f"Preparing {fasta}", Path(fasta).stat().st_size)
     with open_bytes(fasta) as handle:
         handle.seek(3 * (handle.read(3) == codecs.BOM_UTF8))
         while chunk := handle.read(_READ_BYTES) + handle.readline():
+            progress.update(os.lseek(handle.fileno(), 0, os.SEEK_CUR))
             continued, *records = (b"\n" + chunk).split(b"\n>")
             bases += continued.translate(_UPPER, b" \t\r\n")
             for record in records:
@@ -121,13 +147,15 @@ def _prepare(fasta: StrPath, folder: Path) -> None:
             out.write(f">{name}\n".encode())
             contig = contigs[name] = {"length": len(bases), "offset": out.tell(), "first_cpg": index.tell() // 4}
             sequence = np.frombuffer(bases, np.uint8)
-            step = LINE << 16
+            step = LINE << 13
             for first in range(0, len(sequence), step):
                 part = sequence[first : first + step + 1]
                 found = np.flatnonzero((part[:-1] == ord("C")) & (part[1:] == ord("G")))
                 index.write((found + first).astype(np.int32).data)
-                part = part[:step]
-                out.write(np.insert(part, [*range(LINE, len(part), LINE), len(part)], ord("\n")).data)
+                whole, rest = np.split(part[:step], [min(len(part), step) // LINE * LINE])
+                lines = np.full((len(whole) // LINE, LINE + 1), ord("\n"), np.uint8)
+                lines[:, :LINE] = whole.reshape(-1, LINE)
+                out.writelines([lines.tobytes(), rest.tobytes(), b"\n" * (len(rest) > 0)])
             contig["cpgs"] = index.tell() // 4 - contig["first_cpg"]
     rows = (f"{name}\t{c['length']}\t{c['offset']}\t{LINE}\t{LINE + 1}\n" for name, c in contigs.items())
     (folder / "genome.fa.fai").write_text("".join(rows))

@@ -78,7 +78,7 @@ def read_written_table(path: StrPath) -> pd.DataFrame:
     text = dict.fromkeys(
         ("sample", "method", "cell_type", "subject", "day", "earlier", "other", "chrom", "probe", "reasons"), str
     )
-    table = pd.read_csv(path, sep="\t", dtype=text, keep_default_na=False, na_values=[""], float_precision="round_trip")
+    table = pd.read_csv(path, sep="\t", dtype=text, keep_default_na=False, na_values=[""])
     guard = f"^'(?='*{FORMULA_START})"
     for name in table.select_dtypes(exclude=["number", "bool"]):
         table[name] = table[name].fillna("").astype(str).str.replace(guard, "", regex=True)

@@ -1,5 +1,7 @@
 """The bytes of a file, plain or compressed. A corrupt file is reported as bad input."""
 
+import hashlib
+import io
 import logging
 import lzma
 import os
@@ -41,8 +43,26 @@ def decompressing(path: StrPath) -> Iterator[None]:
         raise corrupt(path, error) from None
 
 
+class Checksum(io.RawIOBase):
+    """Given to `open_bytes`, it hashes the file as that is read, which saves reading a large one twice."""
+
+    source: io.BufferedReader
+
+    def __init__(self) -> None:
+        self.sha256, self.size = hashlib.sha256(), 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        count = self.source.readinto(buffer)
+        self.sha256.update(memoryview(buffer)[:count])
+        self.size += count
+        return count
+
+
 @contextmanager
-def open_bytes(path: StrPath, *, allow_pipe: bool = False) -> Iterator[BinaryIO]:
+def open_bytes(path: StrPath, *, allow_pipe: bool = False, checksum: Checksum | None = None) -> Iterator[BinaryIO]:
     """Open by content, since downloads are often unpacked without being renamed. A pipe can be read only once."""
     if not (Path(path).is_file() or (allow_pipe and Path(path).is_fifo())):
         raise InputError(f"{path} does not exist or is no regular file. Check the path.")
@@ -58,7 +78,9 @@ def open_bytes(path: StrPath, *, allow_pipe: bool = False) -> Iterator[BinaryIO]
             if raw.read() != _BGZF_END:
                 raise corrupt(path, "bgzip's end-of-file block is missing")
             raw.seek(0)
-        with xopen(raw, "rb", threads=0) as handle:
+        if checksum is not None:
+            checksum.source = raw
+        with xopen(raw if checksum is None else io.BufferedReader(checksum), "rb", threads=0) as handle:
             yield handle
 
 

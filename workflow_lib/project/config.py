@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,13 @@ from workflow_lib.project.home import WORKFLOW
 
 Config = dict[str, Any]
 CONFIG_FILE = "config/config.yaml"
+# Options that would change a tool's threads, or the names or forms of the files that the next step reads.
+_NOT_EXTRA = {
+    "fastqc": "-o --outdir -d --dir",
+    "trim_galore": "-j --cores -o --output_dir --basename --dont_gzip --paired --hardtrim5 --hardtrim3",
+    "bismark": "-o --output_dir --temp_dir --genome --genome_folder -1 -2 --sam --cram --hisat2 --minimap2 --ambig_bam",
+    "methyldackel": "-o --opref -f --fraction -c --counts -m --logit --methylKit --cytosine_report --noCpG",
+}
 
 
 def read_config(path: StrPath) -> Config:
@@ -34,7 +42,8 @@ def read_config(path: StrPath) -> Config:
 def as_typed(config: Mapping[str, Any], files: Iterable[StrPath]) -> Config:
     """With each value from these files as its text, since YAML reads the names 010 and no as 8 and false."""
     for file in reversed(list(files)):
-        config = _with_text(config, yaml.load(Path(file).read_bytes(), yaml.BaseLoader))
+        with suppress(yaml.YAMLError):  # JSON, whose types are as meant, may be indented with tabs
+            config = _with_text(config, yaml.load(Path(file).read_bytes(), yaml.BaseLoader))
     return dict(config)
 
 
@@ -49,7 +58,9 @@ def _with_text(value: Any, typed: Any) -> Any:
 
 def _plain(text: str) -> Any:
     """What YAML makes of one unquoted word."""
-    return yaml.safe_load(text) if re.fullmatch(r"[-+.]?\w([\w.:+-]*\w)?", text) else text
+    with suppress(ValueError):  # it only looks like a date
+        return yaml.safe_load(text) if re.fullmatch(r"[-+.]?\w([\w.:+-]*\w)?", text) else text
+    return text
 
 
 def complete_config(given: Mapping[str, Any]) -> tuple[Config, list[str]]:
@@ -63,7 +74,9 @@ def complete_config(given: Mapping[str, Any]) -> tuple[Config, list[str]]:
             config.pop(error.path[0], None)
     for tool, options in list(config.get("extra", {}).items()):
         try:
-            shlex.split(options)
+            words = {word.partition("=")[0] for word in shlex.split(options)}
+            if taken := sorted(words.intersection(_NOT_EXTRA[tool].split())):
+                problems.append(f"config: 'extra.{tool}' has {taken[0]}, but the workflow decides that. Remove it.")
         except ValueError:
             problems.append(f"config: 'extra.{tool}' has a quote that is not closed: {config['extra'].pop(tool)}")
     if "bed" in config.get("markers", {}):

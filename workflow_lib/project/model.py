@@ -1,5 +1,6 @@
 """A project as the rules see it: its settings, samples and files."""
 
+import re
 import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -65,9 +66,19 @@ class Project:
     def study(self) -> Study:
         return read_study(self.sheet, StudySettings(**self.config["statistics"]))
 
+    @property
+    def reduces_genome(self) -> bool:
+        """Whether the cohort's reads are aligned to a reduced genome."""
+        sieved = any(sample.kind == "fastq" and sample.scope == "markers" for sample in self.samples.values())
+        return sieved and "index" not in self.config
+
     def extra(self, tool: str) -> list[str]:
         """The user's further options for a tool. As a list, each stays one word in the shell."""
         return shlex.split(self.config["extra"].get(tool, ""))
+
+    def extra_contents(self, tool: str) -> list[str]:
+        """Of the files that those options name, also as --option=FILE or file:FILE."""
+        return fingerprints(part for word in self.extra(tool) for part in (word, re.split("[=:]", word)[-1]))
 
     def contents(self, paths: Iterable[str]) -> list[str]:
         """Changes when a file does, even if it is swapped or put back, and so is no newer than the results."""
@@ -79,8 +90,8 @@ class Project:
     @property
     def key(self) -> str:
         """Changes with anything that the results are made from."""
-        extra = [word for tool in self.config["extra"] for word in self.extra(tool)]
-        return digest(self.config, self.contents([*self.sources.typed, *self.files.values(), *extra]), code_digest())
+        extra = [self.extra_contents(tool) for tool in self.config["extra"]]
+        return digest(self.config, self.contents([*self.sources.typed, *self.files.values()]), extra, code_digest())
 
     @property
     def calls_keys(self) -> dict[str, str]:
@@ -93,7 +104,8 @@ class Project:
         if sample.kind != "calls":
             made_from.append(config["calling"])
         if sample.kind == "fastq":
-            made_from += [config["protocol"], config["extra"], VERSIONS["alignment"]]
+            made_from += [config["protocol"], self.contents_of("index"), VERSIONS["alignment"]]
+            made_from += [self.extra(tool) for tool in ("trim_galore", "bismark", "methyldackel")]
         if sample.scope == "markers":
             made_from.append(self._markers_key())
         return digest(*made_from)

@@ -1,7 +1,8 @@
-"""The disk and memory that a project will take."""
+"""The time, disk and memory that a project will take."""
 
+import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Set
 from pathlib import Path
 
 from workflow_lib.align.index import (
@@ -15,24 +16,28 @@ from workflow_lib.align.index import (
 from workflow_lib.atlas.public import GENOMES
 from workflow_lib.errors import InputError
 from workflow_lib.files import cache_root
-from workflow_lib.genome.fasta import open_genome
+from workflow_lib.genome.contigs import build_key
+from workflow_lib.genome.fasta import Genome, prepared_genome
 from workflow_lib.project.model import Project
 
-HUMAN_BASES = 3_100_000_000
+HUMAN_BASES, REDUCED_BASES = 3_100_000_000, 60_000_000
 TABLE_MEMORY = 2e9  # every step after alignment streams
 # Bytes on disk per byte of input: what stays (the BAM and the calls), and what one sample needs while it runs.
 KEPT = {"fastq": 1.2, "alignment": 0.05, "calls": 1.0, "table": 1.0}
 PASSING = {"fastq": 3.0, "alignment": 1.0, "calls": 1.0, "table": 0.0}
 SHARE_KEPT = {"genome": 1.0, "markers": 0.01}
 INDEX_BYTES_PER_BASE = 5
+# CPU seconds, from docs/benchmarks.md: for each GB of compressed reads, and for each Gb of the genome.
+PER_READS_GB = {"fast": 900, "bismark": 7000, "markers": 15}
+PER_GENOME_GB = {"fast": 1000, "bismark": 4000, "markers": 50}
+PER_OTHER_GB, PER_SAMPLE = 50, 5
+_BASES_PER_GZIPPED_BYTE = 3.3
 
 
-def describe_needs(project: Project, say: Callable[[str], None]) -> Iterator[str]:
-    """Say what the run needs, and yield a problem if this machine has too little memory."""
+def describe_needs(project: Project, say: Callable[[str], None]) -> None:
     kept = passing = 0.0
-    sizes = {(s.kind, s.scope, tuple(s.files)) for s in project.samples.values()}
-    for kind, scope, files in sizes:
-        size = sum(Path(file).stat().st_size for file in files if Path(file).exists()) * SHARE_KEPT[scope]
+    for kind, scope, files in {(s.kind, s.scope, tuple(s.files)) for s in project.samples.values()}:
+        size = _bytes(files) * SHARE_KEPT[scope]
         kept, passing = kept + KEPT[kind] * size, max(passing, PASSING[kind] * size)
     free = shutil.disk_usage(".").free
     say(f"Disk: about {_gb(kept)} for the project, and {_gb(passing)} more per running job; {_gb(free)} is free here.")
@@ -40,37 +45,80 @@ def describe_needs(project: Project, say: Callable[[str], None]) -> Iterator[str
         say("Warning: that may not fit, unless much of it is done already. Free some space, or use `scope: markers`.")
 
     memory, protocol = TABLE_MEMORY, project.config["protocol"]
-    if reads := [sample for sample in project.samples.values() if sample.kind == "fastq"]:
-        bases, indexed = _genome(project)
-        memory = max(memory, *(alignment_memory(bases, protocol, sample.kit.direction) for sample in reads))
+    for bases, indexed, directions in _indexes(project):
+        memory = max(memory, *(alignment_memory(bases, protocol, direction) for direction in directions))
         if not indexed:
             needed = index_memory(bases, protocol)
             say(f"Index: {_gb(needed)} of memory to build, and {_gb(INDEX_BYTES_PER_BASE * bases)} in {cache_root()}.")
-        yield from memory_problems(project)
     say(f"Memory: up to {_gb(memory)} per job; this machine has {_gb(memory_limit())}.")
+
+    cores = len(os.sched_getaffinity(0))
+    seconds, sieved = (_cpu_seconds(project, scope) / cores for scope in (project.config["scope"], "markers"))
+    say(f"Time: roughly {_duration(seconds)} on this machine's {cores} cores, from the start and without downloads.")
+    if seconds > max(5 * sieved, 1800):
+        say(f"With `scope: markers` it would be {_duration(sieved)}, and the proportions all but the same.")
 
 
 def memory_problems(project: Project) -> list[str]:
-    """Whether indexing or aligning would fail for lack of memory on this machine."""
-    protocol, (bases, indexed) = project.config["protocol"], _genome(project)
+    """Whether indexing or aligning would fail for lack of memory on this machine. It takes no time to tell."""
+    protocol = project.config["protocol"]
     try:
-        if not indexed:
-            check_index_memory(bases, protocol)
-        for direction in {sample.kit.direction for sample in project.samples.values() if sample.kind == "fastq"}:
-            check_alignment_memory(bases, protocol, direction)
+        for bases, indexed, directions in _indexes(project):
+            if not indexed:
+                check_index_memory(bases, protocol)
+            for direction in directions:
+                check_alignment_memory(bases, protocol, direction)
     except InputError as error:
-        return [f"{error} (A cluster profile does this on a node.)"]
+        if project.config["scope"] == "genome" and not any(sample.kind == "fastq" for sample in project.references):
+            return [f"{error} With `scope: markers` and no `index`, {_gb(TABLE_MEMORY)} is enough."]
+        return [str(error)]
     return []
 
 
-def _genome(project: Project) -> tuple[int, bool]:
-    """Its bases, and whether it has an index."""
-    try:
-        genome = open_genome(project.files["genome"])
-    except InputError:  # not there yet, or reported as a problem already
-        return HUMAN_BASES * (project.config["genome"] in GENOMES), "index" in project.config
-    cached = index_folder(genome.fasta, project.config["protocol"])
-    return sum(genome.lengths.values()), "index" in project.config or cached.is_dir()
+def _indexes(project: Project) -> Iterator[tuple[int, bool, Set[str]]]:
+    """For each index in use: its bases, whether it exists, and the directions of the libraries."""
+    reads = [sample for sample in project.samples.values() if sample.kind == "fastq"]
+    reduced = [sample for sample in reads if sample.scope == "markers" and project.reduces_genome]
+    bases, genome = _genome(project) if reads else (0, None)
+    if reduced:
+        yield min(bases, REDUCED_BASES), False, {sample.kit.direction for sample in reduced}
+    if whole := {sample.kit.direction for sample in reads if sample.scope == "genome" or not reduced}:
+        cached = genome is not None and index_folder(genome.fasta, project.config["protocol"]).is_dir()
+        yield bases, cached or "index" in project.config, whole
+
+
+def _genome(project: Project) -> tuple[int, Genome | None]:
+    """Its bases. Preparing a large one takes a minute, so until that is done they are judged by the file's size."""
+    path = Path(project.files["genome"])
+    if not path.is_file():
+        return HUMAN_BASES * (build_key(project.config["genome"]) in GENOMES), None
+    if genome := prepared_genome(path):
+        return sum(genome.lengths.values()), genome
+    return int(path.stat().st_size * (_BASES_PER_GZIPPED_BYTE if path.suffix in (".gz", ".bgz") else 1)), None
+
+
+def _cpu_seconds(project: Project, scope: str) -> float:
+    """If the cohort had this scope. References are never sieved."""
+    protocol, references = project.config["protocol"], {sample.id for sample in project.references}
+    seconds, routes = 0.0, set()
+    for sample in project.samples.values():
+        rate: float = PER_OTHER_GB * (sample.kind != "table")
+        if sample.kind == "fastq":
+            routes.add(route := "markers" if scope == "markers" and sample.id not in references else protocol)
+            rate = PER_READS_GB[route] + SHARE_KEPT["markers"] * PER_READS_GB[protocol] * (route == "markers") / 4
+        seconds += PER_SAMPLE * (sample.kind != "table") + rate * _bytes(sample.files) / 1e9
+    return seconds + sum(PER_GENOME_GB[route] * _genome(project)[0] / 1e9 for route in routes)
+
+
+def _bytes(files: Iterable[str]) -> int:
+    return sum(Path(file).stat().st_size for file in files if Path(file).exists())
+
+
+def _duration(seconds: float) -> str:
+    minutes = max(seconds / 60, 2)
+    if minutes < 100:
+        return f"{minutes:.0f} minutes"
+    return f"{minutes / 60:.0f} hours" if minutes < 48 * 60 else f"{minutes / 60 / 24:.0f} days"
 
 
 def _gb(size: float) -> str:

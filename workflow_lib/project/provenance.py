@@ -14,7 +14,7 @@ from workflow_lib.project.home import PACKAGE, WORKFLOW
 
 # Raise a stage's number with any change to what it writes. These stages are too costly to repeat for every edit of
 # the library, as the later ones are. The markers count too, since under `scope: markers` the alignments follow them.
-VERSIONS = {"alignment": 1, "sieve": 1, "calls": 1, "markers": 1}
+VERSIONS = {"alignment": 2, "sieve": 2, "calls": 1, "markers": 1}
 STATE = Path(".snakemake/cytosift")  # the only place where loading a project writes
 _WHOLE_BYTES, _BLOCKS, _BLOCK_BYTES = 1 << 22, 8, 1 << 15
 
@@ -31,6 +31,11 @@ def fingerprints(paths: Iterable[str]) -> list[str]:
 def program_fingerprints(programs: Iterable[str]) -> list[str]:
     """Installing the same program again changes nothing."""
     return [_fingerprint(path, timed=False) for program in programs if (path := _which(program))]
+
+
+def output_fingerprint(path: str) -> str:
+    """Snakemake touches a file after its job, so the time is no part of this."""
+    return _fingerprint(path, timed=False)
 
 
 _which = cache(shutil.which)

@@ -1,15 +1,27 @@
 """A project's results/ folder: copying results there, and removing those that are outdated."""
 
 import filecmp
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from workflow_lib.files import StrPath, atomic
-from workflow_lib.outputs import SIGNATURES, copy_files, files_named, is_own, refuse_users_files, remove
+from workflow_lib.outputs import (
+    SIGNATURES,
+    VALIDATION,
+    copy_files,
+    files_named,
+    is_own,
+    own_files,
+    refuse_replacing,
+    refuse_users_files,
+    remove,
+)
+from workflow_lib.project.provenance import output_fingerprint
 
 RESULTS, DRAFTS = Path("results"), Path("work/results")
 CLEARED = "work/results.cleared"  # the key of the project for which results/ was last cleared
+CALLS_KEYS = Path("work/calls")  # for each sample, what its calls were made from, and their fingerprint
 Declared = Mapping[str, Sequence[str]]  # names in results/, by the stage that publishes them
 
 
@@ -34,30 +46,29 @@ def is_published(names: Iterable[str]) -> bool:
 def has_other_results(declared: Declared) -> bool:
     """Whether results/ holds a result that is not this project's latest, as `cytosift deconvolve` would leave."""
     drafts = _drafted(declared)
-    return any(name not in drafts or not _is_copy(name) for name in _published())
+    names = {*_published(), *(name for name in drafts if (RESULTS / name).exists())}
+    return any(name not in drafts or not _is_copy(name) for name in names)
 
 
-def check_results(declared: Declared) -> None:
+def check_results(declared: Declared, calls: Collection[str]) -> None:
     """Snakemake deletes whatever stands in an output's place, so this has to come first."""
-    names = (name for stage in declared.values() for name in stage)
-    refuse_users_files(RESULTS, (name for name in names if not (DRAFTS / name).exists()))
+    names = {*_drafted(declared), *(Path(name) for stage in declared.values() for name in stage)}
+    paths = [RESULTS / name for name in sorted(names.difference(_published()))]
+    refuse_replacing([*paths, *(_calls(stem) for stem in calls if not _made_here(stem))])
 
 
 def clear_results(declared: Declared, calls: Mapping[str, str], key: str) -> None:
     """Remove the cohort's results, and the calls that are not in `calls` under the key that they were made with."""
-    check_results(declared)
+    check_results(declared, calls)
     remove(RESULTS, [RESULTS / name for name in _published()])
+    remove(RESULTS, own_files(RESULTS / "validation", VALIDATION))
     drafts = _drafted(declared)
     remove(DRAFTS, [path for path in files_named(DRAFTS, SIGNATURES) if path.relative_to(DRAFTS) not in drafts])
-
-    for path in files_named(RESULTS, ["calls/*.parquet"]):
-        if (made := Path("work/calls", f"{path.stem}.key")).exists():
-            outdated = made.read_text() != calls.get(path.stem)
-        else:  # a job's log still shows that the file is not the user's
-            outdated = path.stem not in calls and Path("logs/count_cpgs", f"{path.stem}.log").exists()
-        if outdated:
-            path.unlink(missing_ok=True)
-            made.unlink(missing_ok=True)
+    for stem in [path.stem for path in files_named(RESULTS, ["calls/*.parquet"])]:
+        made_with = _calls_key(stem)[:1]
+        if _made_here(stem) and (stem not in calls or made_with not in ([], [calls[stem]])):
+            for path in (_calls(stem), CALLS_KEYS / f"{stem}.key"):
+                path.unlink(missing_ok=True)
     with atomic(CLEARED) as partial:
         partial.write_text(key)
 
@@ -66,15 +77,35 @@ def was_cleared_for(key: str) -> bool:
     return Path(CLEARED).exists() and Path(CLEARED).read_text() == key
 
 
+def write_calls_key(path: StrPath, key: str, calls: str) -> None:
+    Path(path).write_text(f"{key} {output_fingerprint(calls)}")
+
+
+def were_overwritten(stem: str) -> bool:
+    """Whether a sample's calls are not those that its job wrote."""
+    return _calls(stem).exists() and _calls_key(stem)[1:] not in ([], [output_fingerprint(str(_calls(stem)))])
+
+
+def _calls(stem: str) -> Path:
+    return RESULTS / "calls" / f"{stem}.parquet"
+
+
+def _calls_key(stem: str) -> list[str]:
+    return path.read_text().split() if (path := CALLS_KEYS / f"{stem}.key").exists() else []
+
+
+def _made_here(stem: str) -> bool:
+    """Calls that the user stored look like the workflow's, so only a trace of their job tells them apart."""
+    traces = [Path("logs", rule, f"{stem}.log") for rule in ("count_cpgs", "liftover")]
+    return any(map(Path.exists, [CALLS_KEYS / f"{stem}.key", *traces]))
+
+
 def _published() -> list[Path]:
-    """A result that was overwritten is no longer known by its content, but still by its draft."""
+    # The outside tools' files look the same whoever ran them, so these need a trace of their job too.
+    jobs = {"multiqc.html": "logs/multiqc.log", "mbias": "logs/methyldackel_mbias"}
     names = [path.relative_to(RESULTS) for path in files_named(RESULTS, SIGNATURES)]
-    return [name for name in names if _is_copy(name) or is_own(RESULTS, RESULTS / name) or _was_overwritten(name)]
-
-
-def _was_overwritten(name: Path) -> bool:
-    # A figure of the user's may bear the name of one that could not be published.
-    return (DRAFTS / name).exists() and name.parts[0] != "figures"
+    traced = {name for name in names if Path(jobs.get(name.parts[0], ".")).exists()}
+    return [name for name in names if _is_copy(name) or (name in traced and is_own(RESULTS, RESULTS / name))]
 
 
 def _is_copy(name: Path) -> bool:

@@ -27,6 +27,7 @@ _QC_COLUMNS: dict[str, tuple[str, Callable[[float], str]]] = {
     "fit": ("Fit (r)", number),
     "reads": ("Reads", number),
     "mapping_rate": ("Mapped", percent),
+    "marker_yield": ("Yield at markers", percent),
     "duplication_rate": ("Duplicates", percent),
     "non_cpg_methylation": ("Non-CpG methylation", percent),
     "lambda_methylation": ("Lambda methylation", percent),
