@@ -140,6 +140,12 @@ def test_another_builds_numbers_are_refused_without_a_genome(tmp_path):
         read_pat(path, None, markers)
 
 
+def test_a_uxm_atlas_must_lie_on_the_genome_that_is_given(tmp_path):
+    (moved := tmp_path / "moved.fa").write_text(Path("genome.fa").read_text().replace("\nA", "\nAA", 1))
+    with pytest.raises(InputError, match="made for another build"):
+        run(atlas="Atlas.l4.tsv", genome=moved)
+
+
 def test_files_that_cannot_be_samples_are_named(tmp_path):
     twin = Path(shutil.copy("well.pat", tmp_path))
     (reads := tmp_path / "a.fastq").write_text("@a\nACGT\n+\nIIII\n")

@@ -26,6 +26,7 @@ from workflow_lib.atlas.uxm_atlas import UxmAtlas, is_uxm_atlas, read_uxm_atlas
 from workflow_lib.errors import InputError
 from workflow_lib.estimators import inputs
 from workflow_lib.files import StrPath
+from workflow_lib.genome.fasta import open_genome
 from workflow_lib.genome.intervals import HEADINGS
 from workflow_lib.io.sample_tables import donor_names, purities, read_per_sample
 from workflow_lib.io.spreadsheet import listing, write_table
@@ -172,9 +173,10 @@ def _as_atlas(
         reference = fetch_atlas(reference, named_build(genome))
     if not isinstance(reference, str | os.PathLike) or depth is not None:
         return _labelled(_as_table(reference, depth, "type"), cell_types, donors), None
+    fasta = open_genome(genome) if genome and not named_build(genome) else None
     if cell_types or not Path(reference).is_file() or not is_uxm_atlas(reference):
-        return read_atlas(reference, cell_types, donors, build=named_build(genome)), None
-    shares = distinct_markers(read_uxm_atlas(reference))
+        return read_atlas(reference, cell_types, donors, build=fasta.build if fasta else named_build(genome)), None
+    shares = distinct_markers(read_uxm_atlas(reference, fasta))
     return shares_as_levels(shares), shares
 
 

@@ -86,14 +86,14 @@ def test_an_atlas_of_format_2_opens_whole():
     atlas = read_atlas(__file__.replace("test_evidence.py", "atlas_format_2.tsv"))
     assert atlas.labels == ("blood", "blood", "liver")
     assert atlas.replicates.depth.tolist() == [[14, 0], [9, 3], [8, 5]]
-    kept = stored_fragments(atlas)
+    kept = dict(stored_fragments(atlas))
     assert list(kept) == [0, 2]
     assert [values.tolist() for values in vars(kept[0]).values()] == [[0, 0], [2, 4], [0, 3], [1, 3]]
 
 
 def test_fragments_follow_their_rows_and_columns_through_an_edit(stored):
     table = pd.read_csv(stored, sep="\t", comment="#").drop(columns=["type1_meth", "type1_depth"])
-    table.iloc[::-1].to_csv(stored, index=False)
+    table.iloc[::-1].rename(columns=lambda name: name.replace("_", " ").title()).to_csv(stored, index=False)
     atlas = read_atlas(stored)
     assert atlas.replicates.fragments.tolist() == [["10x0C2T", "10x3C1T"], ["10x3C0T", "10x0C4T"]]
 

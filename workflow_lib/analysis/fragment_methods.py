@@ -50,7 +50,7 @@ def fit_cohort(method: str, names: Sequence[str], atlas: Atlas, data: FragmentDa
 
 
 def _fitter(method: str, atlas: Atlas, data: FragmentData) -> tuple[Callable[..., Any], Sequence[str]]:
-    stored = stored_fragments(atlas)
+    stored = dict(stored_fragments(atlas))
     references, labels = list(stored.values()), [atlas.labels[row] for row in stored]
     if method == "uxm":
         if data.uxm_atlas is None and not keeps_fragments(atlas):

@@ -5,7 +5,7 @@ pairs that are wholly unmethylated has a far lower background than the level has
 mixes linearly, as levels do. Turned so that high means methylated, it goes in an ordinary count table.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -52,10 +52,10 @@ def with_fragments(references: MarkerTable, fragments: Mapping[str, Fragments]) 
     return replace(references, fragments=cells) if fragments else references
 
 
-def stored_fragments(atlas: Atlas) -> dict[int, Fragments]:
-    """By row, those of the replicates that came with fragments."""
+def stored_fragments(atlas: Atlas) -> Iterator[tuple[int, Fragments]]:
+    """Each replicate that came with fragments: its row, and those. One at a time, since all take much memory."""
     cells = () if atlas.replicates.fragments is None else atlas.replicates.fragments
-    return {row: Fragments.from_cells(own) for row, own in enumerate(cells) if own[0] is not None}
+    return ((row, Fragments.from_cells(own)) for row, own in enumerate(cells) if own[0] is not None)
 
 
 def keeps_fragments(atlas: Atlas) -> bool:
@@ -68,7 +68,7 @@ def choose_evidence(atlas: Atlas) -> Kinds:
     if not keeps_fragments(atlas):
         return evidence_of(atlas.replicates.markers)
     paired, total = np.zeros((2, n_markers))
-    for own in stored_fragments(atlas).values():
+    for _, own in stored_fragments(atlas):
         paired += np.bincount(own.marker, own.count * (own.called > 1), n_markers)
         total += np.bincount(own.marker, own.count, n_markers)
     levels = atlas.pooled.levels
@@ -105,7 +105,7 @@ def counted_as(atlas: Atlas, kinds: Kinds) -> Atlas:
         return atlas
     if not keeps_fragments(atlas) or np.isin(kinds, UXM_KINDS).any():
         raise InputError(mismatch(kinds, own, "atlas"))
-    recounted = count_cohort(table, stored_fragments(atlas).values(), kinds)
+    recounted = count_cohort(table, (own for _, own in stored_fragments(atlas)), kinds)
     return replace(atlas, replicates=replace(recounted, fragments=table.fragments))
 
 

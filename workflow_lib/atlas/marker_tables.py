@@ -40,7 +40,7 @@ ANNOTATION = re.compile(
     re.IGNORECASE,
 )
 COUNT_COLUMN = re.compile(r"(.+)[_ ](meth|depth)", re.IGNORECASE | re.DOTALL)
-FRAGMENTS_COLUMN = "{}_fragments"
+FRAGMENTS_COLUMN = re.compile(r"(.+)[_ ]fragments", re.IGNORECASE | re.DOTALL)
 # Noise carries levels this far outside 0-1, and one in a thousand twice as far.
 NOISE = 0.5
 ROUNDING = 0.01  # of fractional read counts
@@ -134,7 +134,7 @@ def marker_frame(table: MarkerTable) -> pd.DataFrame:
         columns = [f"{name}_{kind}" for name in table.names for kind in ("meth", "depth")]
         values = pd.DataFrame(pairs.T, columns=columns, copy=False)
     cells = zip(table.names, table.fragments, strict=True) if table.fragments is not None else ()
-    fragments = pd.DataFrame({FRAGMENTS_COLUMN.format(name): own for name, own in cells if own[0] is not None})
+    fragments = pd.DataFrame({f"{name}_fragments": own for name, own in cells if own[0] is not None})
     return pd.concat([table.markers.reset_index(drop=True), values, fragments], axis=1)
 
 
@@ -179,8 +179,8 @@ def _block(table: Table, keys: tuple[int, ...], span: range, taken: set[int]) ->
     if not parts:
         refuse_repeats(table, (header[column] for column in columns))
         return _Block(keys, tuple(header[column] for column in columns), columns)
-    fragments = {header[column]: column for column in columns if header[column].endswith(FRAGMENTS_COLUMN.format(""))}
-    columns = [column for column in columns if header[column] not in fragments]
+    fragments = {match[1]: column for column in columns if (match := FRAGMENTS_COLUMN.fullmatch(header[column]))}
+    columns = [column for column in columns if column not in fragments.values()]
     refuse_repeats(table, (f"{match[1]}_{match[2].lower()}" for match in parts.values()))
     meth = {match[1]: column for column, match in parts.items() if match[2].lower() == "meth"}
     depth = {match[1]: column for column, match in parts.items() if match[2].lower() == "depth"}
@@ -188,7 +188,7 @@ def _block(table: Table, keys: tuple[int, ...], span: range, taken: set[int]) ->
     if odd := [header[column] for column in columns if column not in parts or parts[column][1] not in paired]:
         _refuse_header(table, f"a count table has NAME_meth and NAME_depth for each name, but {listing(odd)} "
                        "has no partner. Add it, or remove the column.")  # fmt: skip
-    own = tuple(fragments.get(FRAGMENTS_COLUMN.format(name)) for name in meth)
+    own = tuple(map(fragments.get, meth))
     return _Block(keys, tuple(meth), [*meth.values(), *(depth[name] for name in meth)], own if any(own) else ())
 
 

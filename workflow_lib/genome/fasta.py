@@ -21,6 +21,8 @@ from workflow_lib.logs import Progress
 FILES = ("genome.fa", "genome.fa.fai", "cpgs.int32", "contigs.json")
 LINE = 60
 _READ_BYTES = 1 << 20
+
+CHR1_LENGTHS = {248_956_422: "hg38", 249_250_621: "hg19"}
 _UPPER = bytes(range(256)).upper()
 
 
@@ -55,6 +57,11 @@ class Genome:
         merged, edges = np.array(Coverage(*padded).merged(0)), edges + np.arange(len(edges))
         own = np.searchsorted(edges, merged[:, 0], "right") - 1
         return [(names[n], *bounds) for n, bounds in zip(own, (merged - edges[own, None]).tolist(), strict=True)]
+
+    @property
+    def build(self) -> str | None:
+        """If it is a human build that the length of chr1 gives away."""
+        return CHR1_LENGTHS.get(self.lengths.get(self.resolve("chr1") or "", 0))
 
     def resolve(self, name: str) -> str | None:
         """This genome's name for a contig, or None if it has no such contig."""

@@ -21,7 +21,7 @@ from workflow_lib.errors import InputError
 from workflow_lib.fastq.inspection import inspect_fastq
 from workflow_lib.files import atomic
 from workflow_lib.genome.contigs import build_key
-from workflow_lib.genome.fasta import Genome, open_genome
+from workflow_lib.genome.fasta import CHR1_LENGTHS, Genome, open_genome
 from workflow_lib.io.spreadsheet import listing
 from workflow_lib.project.model import Project
 from workflow_lib.project.provenance import digest, fingerprints
@@ -41,7 +41,6 @@ PROGRAMS = {
     "methyldackel_mbias": ("MethylDackel",),
     "multiqc": ("multiqc",),
 }
-CHR1_LENGTHS = {248_956_422: "hg38", 249_250_621: "hg19"}
 PASSED = Path("work/checked.json")
 GO_ON = "To go on without a sample, list it under `exclude_samples` in the config; the others' finished work is kept."
 
@@ -79,7 +78,7 @@ def missing_programs(rules: Collection[str]) -> list[str]:
 
 def _build_problems(project: Project, genome: Genome | None) -> Iterator[str]:
     build = project.config["build"]
-    actual = genome and CHR1_LENGTHS.get(genome.lengths.get(genome.resolve("chr1") or "", 0))
+    actual = genome and genome.build
     if actual and build_key(build) in CHR1_LENGTHS.values() and actual != build_key(build):
         yield f"config: the genome is {actual}, by the length of chr1, but 'build' is {build}. Set `build: {actual}`."
 
@@ -124,6 +123,8 @@ def _check_evidence(project: Project, genome: Genome | None) -> None:
     lacking, tables = project.without_fragments(project.cohort), project.cohort[0].kind == "table"
     if project.reference_has_fragments and 0 < len(lacking) < len(project.cohort):
         log.warning(MEASURED_ALIKE, listing(lacking))
+    if not lacking and 0 < len(bare := project.without_fragments(project.references)) < len(project.references):
+        log.warning("Single CpGs are counted instead of fragments, since the reference %s has none.", listing(bare))
     paths = [sample.files[0] for sample in project.cohort] if tables else []
     if "controls" not in project.files or not all(map(os.path.exists, [project.files["controls"], *paths])):
         return
