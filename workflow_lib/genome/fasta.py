@@ -21,7 +21,6 @@ from workflow_lib.logs import Progress
 FILES = ("genome.fa", "genome.fa.fai", "cpgs.int32", "contigs.json")
 LINE = 60
 _READ_BYTES = 1 << 20
-
 CHR1_LENGTHS = {248_956_422: "hg38", 249_250_621: "hg19"}
 _UPPER = bytes(range(256)).upper()
 
