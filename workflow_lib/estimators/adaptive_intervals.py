@@ -12,8 +12,9 @@ from workflow_lib.estimators.adaptive_fit import Solution, covariance_of
 from workflow_lib.tables import Floats
 
 # The standard deviation of the share that leaks is LEAK x (the donor's deviation / the types' distance) ^ LEAK_POWER.
-LEAK, LEAK_POWER = 0.75, 1.5
-LEAK_OF_UNKNOWN = 1.3  # over its share: a type that the atlas lacks also passes for those that it has
+# It levels off towards MAX_LEAK.
+LEAK, LEAK_POWER, MAX_LEAK = 0.9, 1.5, 0.3
+LEAK_OF_UNKNOWN = 1.6  # over its share: a type that the atlas lacks also passes for those that it has
 Z_INTERVAL, Z_POWER = 1.96, 1.645
 
 
@@ -52,7 +53,7 @@ def _leaks(donors: Donors, shares: Floats, scale: Floats) -> Floats:
     nearness = 1 / distances / (1 / distances).sum(axis=1, keepdims=True)
     # The atlas says which types vary most, and the sample says by how much.
     relative = scale[:, None, None] * donors.variance.mean(axis=1)[:, None] / distances
-    leaked = nearness * np.minimum(LEAK**2 * relative**LEAK_POWER, 1)
+    leaked = nearness / (1 / (LEAK**2 * relative**LEAK_POWER + 1e-30) + 1 / MAX_LEAK**2)
     leaked[:, donors.n_types :, : donors.n_types] += LEAK_OF_UNKNOWN**2 * shares[:, None, : donors.n_types]
     return shares[..., None] ** 2 * leaked
 
