@@ -8,6 +8,7 @@ dependencies:
       - cutadapt==5.2
       - filelock==4.7.0
       - isal==1.9.1
+      - llvmlite==0.50.0
       - minibwa==0.1.7
       - numba==0.68.1
       - numpy==2.4.6

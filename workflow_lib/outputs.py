@@ -59,7 +59,6 @@ WORKFLOW_ONLY = {
 }
 # A user's own table may well begin as these do, so they count only beside one that is always written with them.
 _COMPANIONS = {
-    "confusion.tsv": "confusable.tsv",
     "controls.tsv": "excess.tsv",
     "left_out.tsv": "group_tests.tsv",
     "not_tested.tsv": "group_tests.tsv",

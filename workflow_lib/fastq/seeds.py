@@ -177,7 +177,7 @@ def _requirement(usable: int, in_repeat: bool) -> tuple[int, int]:
     """How long a read's match must be, and how many mismatches or gaps it may have."""
     if in_repeat:
         needed = max(min(2 * MATCH, usable - 2), _SHORTEST)
-        return needed, max(EDITS * needed // (2 * MATCH), 1)
+        return needed, (EDITS * needed + MATCH) // (2 * MATCH)
     if usable - _SLACK >= MATCH:
         return MATCH + 1, 3
     return max(usable - _SLACK, _SHORTEST), 2

@@ -43,7 +43,7 @@ _ALLOWANCES = (
     *((NEAREST, most) for most in (MOST_NEAR_IDENTICAL, 1000, 500, 250, 120)),
     *((6, 120), (4, 120), (4, 60), (3, 60), (3, 30)),
 )
-_ALWAYS_AFFORDABLE = 120  # near-identical copies, whatever they leak
+_ALWAYS_AFFORDABLE = 250  # near-identical copies, whatever they leak
 _COPIES = (32, 256, 2048)  # seeds with up to this many are admitted in turn, where rarer ones are scarce
 _MOST_IN_MARKERS = 64
 _WINDOW, _ENOUGH_SEEDS = 50, 45  # on each side of a base, and in both together
@@ -55,7 +55,7 @@ _COMPLEMENT = np.frombuffer(bytes.maketrans(b"ACGT", b"TGCA"), np.uint8)
 class Design:
     sieve: SeedTable
     decoys: Places  # each is DECOY_PADDING from its ends
-    unsafe: Flags  # by marker: most of it has more near-identical copies than can be decoys
+    unsafe: Flags  # by marker: over a third of it has more near-identical copies than can be decoys
 
 
 def design_sieve(genome: Genome, markers: "pd.DataFrame", threads: int = 1) -> Design:
@@ -93,7 +93,7 @@ def design_sieve(genome: Genome, markers: "pd.DataFrame", threads: int = 1) -> D
     blind = inside & _scarce(usable)
     usable &= near | (_window_sums(blind, FAR, FAR) > 0)
     log.info(f"In {blind[inside].mean():.2%} of the markers' bases, repeats let a read pass only with its mate.")
-    unsafe = _share_inside(genome, markers, np.sort(places[crowded & inside])) > 1  # of two strands
+    unsafe = _share_inside(genome, markers, np.sort(places[crowded & inside])) > 2 / 3  # of two strands
     return Design(make_table(text, _positions(usable), in_repeat), decoys, unsafe)
 
 
