@@ -2,13 +2,15 @@
 
 import argparse
 import json
+import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from subprocess import DEVNULL
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from harness import stopwatch
+from harness import run, stopwatch
 from read_cohort import (
     REAL_PROJECT,
     REAL_SAMPLES,
@@ -117,14 +119,14 @@ def speed(folder: Path, args: argparse.Namespace) -> None:
     files, library = project_files(world, folder), whole_genome_library(world, args.pairs, rng)
     sizes = (args.pairs // 20, args.pairs // 4, args.pairs)
     lanes = {size: write_library(folder, f"n{size}", library[:size], rng, read_length=150) for size in sizes}
-    lanes[20 * args.pairs] = repeated(lanes[args.pairs], 20)
-    floor = decompression_seconds(lanes[20 * args.pairs]) / (20 * args.pairs)
+    lanes[100 * args.pairs] = repeated(lanes[args.pairs], 100)
+    floor = decompression_seconds(lanes[100 * args.pairs]) / (100 * args.pairs)
     print(f"decompression alone: {floor * 1e6:.2f} us per pair")
 
     per_pair = {}
     for protocol in args.protocols:
         whole = sizes[:2] if protocol == "bismark" else sizes[::2]
-        for scope, (few, many) in (("genome", whole), ("markers", (args.pairs, 20 * args.pairs))):
+        for scope, (few, many) in (("genome", whole), ("markers", (args.pairs, 100 * args.pairs))):
             project, cpu = folder / f"{protocol}-{scope}", []
             for name, size in (("first", few), ("few", few), ("many", many)):
                 targets = chain_targets(name, protocol) if scope == "genome" else ["results/counts.tsv"]
@@ -138,10 +140,15 @@ def speed(folder: Path, args: argparse.Namespace) -> None:
             )
         passed = json.loads((project / "work/bam/many.json").read_bytes())["sieve_pass_rate"]
         print(f"{passed:.2%} of pairs pass the sieve")
-    for sieved in args.protocols:
-        for whole in args.protocols:
-            ratio = per_pair[whole, "genome"] / per_pair[sieved, "markers"]
-            print(f"whole-genome {whole} / sieved {sieved}: {ratio:.0f}")
+    if "fast" in args.protocols and shutil.which("minibwa"):
+        index = (folder / "fast-genome/work/index/fast").readlink().with_suffix("")
+        command = ["minibwa", "map", "--meth", "-t1", index]
+        few, many = (run([*command, *lanes[size]], stdout=DEVNULL, stderr=DEVNULL).cpu for size in sizes[::2])
+        alone = per_pair["minibwa alone", "genome"] = (many - few) / (sizes[2] - sizes[0])
+        print(f"minibwa alone: {alone * 1e6:.1f} us per pair; fast takes {per_pair['fast', 'genome'] / alone:.2f} x")
+    for (whole, scope), cost in per_pair.items():
+        for sieved in args.protocols if scope == "genome" else ():
+            print(f"whole-genome {whole} / sieved {sieved}: {cost / per_pair[sieved, 'markers']:.0f}")
 
 
 if __name__ == "__main__":

@@ -54,7 +54,8 @@ def test_a_bad_file_stops_the_run_before_any_job(tmp_path):
     assert not (tmp_path / "results").exists()
 
 
-def test_sheets_take_urls(tmp_path):
+def test_sheets_take_urls(tmp_path, monkeypatch):
+    monkeypatch.setenv("CYTOSIFT_CACHE", str(tmp_path / "cache"))
     write_calls_cohort(tmp_path / "served", {"a.cov": 0.25})
     with ThreadingHTTPServer(
         ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path / "served")
