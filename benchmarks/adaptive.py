@@ -60,7 +60,7 @@ def pregnancy(args):
 
 
 def tumours(args):
-    """Linearity and the lowest level told from 0.1% in each dilution series, and the AUC in plasma."""
+    """Linearity and the lowest level told from 0.1% in each dilution series."""
     data, rows = cohorts(), {}
 
     def share(method, cohort, types):
@@ -69,9 +69,7 @@ def tumours(args):
         return values[:, [atlas.cell_types.index(name) for name in types]].sum(axis=1), pd.Index(samples.names)
 
     for method in args.methods:
-        found, names = share(method, "plasma", TUMOURS)
-        cancer, control = found[~names.str.startswith("Control")], found[names.str.startswith("Control")]
-        row = rows[method] = {"plasma_auc": mannwhitneyu(cancer, control).statistic / len(cancer) / len(control)}
+        row = rows[method] = {}
         for series, tumour in DILUTIONS.items():
             found, names = share(method, series, [tumour])
             percent = names.str.split("Tu").str[1].astype(float)
@@ -85,6 +83,15 @@ def tumours(args):
                     break
                 row[f"{series}_lowest"] = level
     print(pd.DataFrame(rows).T.round(3).to_string())
+
+
+def healthy(args):
+    """What the 93 controls' plasma is said to hold of tumour types."""
+    samples, atlas = cohorts()["plasma"]
+    controls = samples.take_names([name for name in samples.names if name.startswith("Control")])
+    values = estimate("adaptive", controls, atlas, Settings()).values
+    found, lower, _ = values[..., [atlas.cell_types.index(name) for name in TUMOURS]]
+    print(f"Mean total {found.sum(axis=1).mean():.3f}; lower is above 0 in {lower.any(axis=1).sum()} people")
 
 
 def real_reads(atlas):
@@ -158,7 +165,7 @@ def speed(args):
 def main():
     parts = {
         part.__name__: part
-        for part in (panels, laboratory, purified, ablation, many_types, pregnancy, tumours, verdicts, speed)
+        for part in (panels, laboratory, purified, ablation, many_types, pregnancy, healthy, tumours, verdicts, speed)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)

@@ -33,7 +33,7 @@ from workflow_lib.tables import Floats
 
 TAIL_FREEDOM = 5  # of Student's t
 INDEPENDENT_MARKERS = 60  # a type's further markers mostly repeat the same deviations of its donor
-MAX_ITERATIONS = 300
+FULL_STEPS, MAX_ITERATIONS = 30, 300
 CLEAR_SCALE = 4.5  # standard errors of s, from which a sample alone shows that donors differ
 ASSAY = 0.5  # the standard deviation of what the assay reads for 0 and for 1, over a donor's deviation
 MIN_VARIANCE, MIN_SCALE = 1e-9, 1e-6
@@ -83,7 +83,7 @@ def solve(levels: Floats, depth: Floats, counted: Floats, donors: Donors, tolera
     state = _start(levels, depth, counted, donors, len(design))
     (amounts, slope), (curvature, counting) = np.empty((2, n, n_rows)), np.empty((2, n, n_rows, n_rows))
     scale, undiscounted, converged = np.ones(n), np.empty(n), np.zeros(n, bool)
-    for _ in range(MAX_ITERATIONS):
+    for iteration in range(MAX_ITERATIONS):
         rows = state.rows
         weights, deviation, (of_counting, undiscounted[rows]) = _update_variances(state, donors)
         sizes = _sizes(state, deviation, donors)
@@ -92,7 +92,7 @@ def solve(levels: Floats, depth: Floats, counted: Floats, donors: Donors, tolera
         amounts[rows] = state.terms[:, :n_rows]
 
         step = amounts[rows] / amounts[rows].sum(axis=1, keepdims=True) - state.shares
-        _move_shares(state, step)
+        _move_shares(state, step, 1 / (1 + iteration // FULL_STEPS))
         # The scale sets the intervals' width, for which a few percent are close enough.
         done = (abs(step).max(axis=1) < tolerance) & (abs(state.scales[:, 1] / scale[rows] - 1) < 0.05)
         scale[rows], converged[rows] = state.scales[:, 1], done
@@ -166,10 +166,10 @@ def _update_variances(state: _State, donors: Donors) -> tuple[Floats, Floats, Fl
     return weights, np.sqrt(scale * donor.mean(axis=1, keepdims=True)), parts / weights.sum(axis=1)
 
 
-def _move_shares(state: _State, step: Floats) -> None:
+def _move_shares(state: _State, step: Floats, max_rate: float) -> None:
     """A type's share sets its own markers' weights, so full steps can swing back and forth. Those are shortened."""
     kept = np.vecdot(step, state.step) / (np.vecdot(state.step, state.step) + 1e-30)
-    state.rate = np.clip(state.rate / np.maximum(1 - kept, 0.7), 0.05, 1)
+    state.rate = np.clip(state.rate / np.maximum(1 - kept, 0.7), 0.02, max_rate)
     state.shares, state.step = state.shares + state.rate[:, None] * step, step
 
 
