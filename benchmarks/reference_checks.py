@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import combinations
@@ -35,6 +36,8 @@ FINISHED = {
     "emeth": "emeth/reference.tsv",
 }
 MAX_SWAPS = 800
+KINDS = ("any", "related types", "two replicates", "few markers", "shallow")
+OUTCOMES = ("stop", "fail", "warn")
 Planted = Callable[[Atlas, int, np.random.Generator], Atlas]
 
 
@@ -42,8 +45,8 @@ def alarm(atlas: Atlas) -> str:
     try:
         check_references(atlas)
     except InputError as error:
-        return str(error)
-    return "; ".join(atlas_doubts(atlas))
+        return f"stop: {error}"
+    return "; ".join(f"{'fail' if doubt.grave else 'warn'}: {doubt.text}" for doubt in atlas_doubts(atlas))
 
 
 def panels(data: Path) -> Iterator[tuple[str, Atlas]]:
@@ -52,13 +55,22 @@ def panels(data: Path) -> Iterator[tuple[str, Atlas]]:
         yield name, Atlas(table, tuple(n.rsplit("-", 1)[0] for n in table.names) if name in REPLICATED else table.names)
 
 
-def part(atlas: Atlas, rng: np.random.Generator) -> Atlas:
-    """Some of the types, with up to seven replicates each, at half of the markers or more."""
+def part(atlas: Atlas, kind: str, rng: np.random.Generator) -> Atlas:
+    """Some of the types, with up to seven replicates each, at half of the markers or more; or harder, by `kind`."""
     types = rng.permutation(len(atlas.cell_types))[: rng.integers(3, len(atlas.cell_types) + 1)]
-    rows = [row for k in types for row in rng.permutation(np.flatnonzero(atlas.type_index == k))[: rng.integers(1, 8)]]
+    if kind == "related types":
+        types = np.argsort(np.nanmean((atlas.pooled.levels - atlas.pooled.levels[types[0]]) ** 2, axis=1))
+        types = types[: rng.integers(2, 8)]
+    sizes = rng.integers(1, 3 if kind == "two replicates" else 8, len(atlas.cell_types))
+    rows = [row for k in types for row in rng.permutation(np.flatnonzero(atlas.type_index == k))[: sizes[k]]]
     table = atlas.replicates.take_names([atlas.replicates.names[row] for row in rows])
-    kept = np.flatnonzero(rng.random(len(table.markers)) < rng.uniform(0.5, 1))
-    return Atlas(table.take_markers(kept), tuple(atlas.labels[row] for row in rows))
+    n_markers = rng.uniform(5, 15) * len(types) if kind == "few markers" else rng.uniform(0.5, 1) * len(table.markers)
+    table = table.take_markers(rng.permutation(len(table.markers))[: int(n_markers)])
+    if kind == "shallow":
+        reads = rng.poisson(rng.uniform(2, 10, (len(rows), 1)) * np.isfinite(table.levels))
+        meth = rng.binomial(reads, np.nan_to_num(table.levels).clip(0, 1))
+        table = MarkerTable.from_counts(table.markers, table.names, meth, reads)
+    return Atlas(table, tuple(atlas.labels[row] for row in rows))
 
 
 def changed(atlas: Atlas, row: int, levels: Floats) -> Atlas:
@@ -97,17 +109,18 @@ def swaps(atlas: Atlas, samples: MarkerTable, rng: np.random.Generator) -> dict[
         real, made = (estimate("adaptive", *match_markers(t, atlas), Settings()).values[0] for t in (samples, rich))
         return pd.DataFrame(np.vstack([real.mean(axis=0), made])[:, : len(pooled.names)], columns=atlas.cell_types)
 
-    before, harms, named = shares(atlas), [], 0
+    before, harms, named, outcomes = shares(atlas), [], 0, Counter()
     for a, b in pairs:
         labels = list(atlas.labels)
         labels[a], labels[b] = labels[b], labels[a]
         swapped = replace(atlas, labels=tuple(labels))
         if text := alarm(swapped):
+            outcomes[text[:4]] += 1
             named += any(f"'{atlas.replicates.names[row]}'" in text for row in (a, b))
         else:
             harms.append((shares(swapped) - before).abs().max(axis=None))
             print(f"Missed: {atlas.replicates.names[a]} and {atlas.replicates.names[b]}, harm {harms[-1]:.3f}")
-    counts = {"swaps": len(pairs), "caught": len(pairs) - len(harms), "one or both named": named}
+    counts = {"swaps": len(pairs), **{key: outcomes[key] for key in OUTCOMES}, "one or both named": named}
     return counts | {"median harm": np.median(harms or [0]), "largest harm": max(harms, default=0)}
 
 
@@ -121,9 +134,10 @@ def main() -> None:
     rng, rows = np.random.default_rng(options.seed), {}
     for name, atlas in panels(options.data):
         if options.part == "sound":
-            alarms = [text for _ in range(200) if (text := alarm(part(atlas, rng)))]
-            print(*sorted({f"{name}: {text[:150]}\n" for text in alarms}), sep="", end="")
-            rows[name] = {"alarm on the whole": bool(alarm(atlas)), "on 200 parts": len(alarms)}
+            rows[name] = {"whole": alarm(atlas)[:4] or "ok"}
+            for kind in KINDS:
+                alarms = [alarm(part(atlas, kind, rng))[:4] for _ in range(100)]
+                rows[name][kind] = " ".join(f"{key} {alarms.count(key)}" for key in OUTCOMES if key in alarms) or "ok"
         elif options.part == "faults":
             chosen = rng.permutation(len(atlas.labels))[:40]
             rows[name] = {

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from workflow_lib import api
 from workflow_lib.analysis.deconvolution import deconvolve, estimate
 from workflow_lib.analysis.methods import Settings
+from workflow_lib.analysis.verdict import judge
 from workflow_lib.atlas.marker_tables import read_joined, read_marker_table
 from workflow_lib.errors import InputError
 from workflow_lib.estimators.celfie_auto import donor_dispersion, fit_celfie_auto
@@ -19,7 +20,6 @@ from workflow_lib.report import summary
 from workflow_lib.report.cohort import arrange
 from workflow_lib.report.page import write_report
 from workflow_lib.stats.findings import StudySettings, analyse
-from workflow_lib.stats.permutation import permutation_test
 from workflow_lib.tables import Atlas, MarkerTable
 
 PUBLISHED = ["celfie", "emeth", "nnls", "ls", "projection", "rls", "svr", "qp"]
@@ -148,7 +148,11 @@ def test_emeth_learns_a_tumour_that_makes_most_samples_fail_but_not_from_a_shuff
     rng.shuffle(mixed[0])
     samples, atlas = sequenced(rng, mixed, 1000), atlas_of(rng, levels[:5], 1000)
     results = deconvolve(samples, atlas, ["emeth"], Settings(emeth={"purity": purity}))
-    assert 6 < (results.qc["verdict"] == "fail").sum() < 16
+    assert (judge(samples, atlas)["verdict"] == "fail").sum() > 6
+    assert list(results.qc["verdict"] == "fail") == [True] + [False] * 15
+    assert "no method's proportions but emeth's" in results.qc["reasons"][1]
+    wrong = atlas.take_markers(rng.permutation(400))
+    assert set(deconvolve(samples, wrong, ["emeth"], Settings(emeth={"purity": purity})).qc["verdict"]) == {"fail"}
     found = results.proportions["proportion"].to_numpy().reshape(16, 5)[1:]
     others = shares(samples.take_names(samples.names[1:]), atlas, "emeth", emeth={"purity": purity[1:]})
     np.testing.assert_allclose(found, others, atol=1e-6)
@@ -178,7 +182,7 @@ def test_gaps_in_the_atlas_send_no_share_to_a_relative(method, gaps):
 
 @pytest.mark.parametrize("differ", ["depth", "markers"])
 def test_groups_that_differ_only_in_coverage_give_few_findings(differ):
-    rng, p = np.random.default_rng(0), []
+    rng, tests = np.random.default_rng(0), []
     group = np.repeat([0.0, 1.0], 20)
     for _ in range(12):
         levels, truth = type_levels(rng, n_types=16, n_markers=480), np.zeros((40, 16))
@@ -187,9 +191,11 @@ def test_groups_that_differ_only_in_coverage_give_few_findings(differ):
             10 + 20 * group[:, None] if differ == "depth" else 30 * (rng.random((40, 480)) < (1 + 2 * np.c_[group]) / 3)
         )
         samples = sequenced(rng, truth @ levels, depth)
-        found = fit_celfie_auto(samples.meth, samples.depth, levels, None).proportions
-        p += [*permutation_test(found, group, np.empty((40, 0)), np.arange(40)).p]
-    assert np.mean(np.array(p) < 0.05) <= 0.06
+        results = deconvolve(samples, atlas_of(rng, levels, 500), ["adaptive", "celfie"], Settings())
+        sheet = pd.DataFrame({"sample": samples.names, "group": np.repeat(["a", "b"], 20)})
+        tests.append(analyse(results, sheet, StudySettings()).group_tests)
+    shares = pd.concat(tests).groupby("method")["p"].agg(lambda p: (p < 0.05).mean())
+    assert shares[["adaptive", "celfie"]].max() <= 0.06
 
 
 def test_types_that_are_alike_and_a_type_in_one_sample_are_not_left_out():

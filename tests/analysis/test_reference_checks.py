@@ -119,8 +119,8 @@ def test_a_spoilt_replicate_stops_the_run(depth, replicates, fault, cause):
     [
         ("lung", "inverted", "lung .* inverted"),
         ("lung", "shuffled", "lung .* another genome build"),
-        ("patient", "mixed", r"'patient' is a mixture \([45]\d% blood"),
-        ("blood-2", "mixed", r"'blood-2' \(blood\) is a mixture"),
+        ("patient", "mixed", r"'patient' looks like a mixture \([45]\d% blood"),
+        ("blood-2", "mixed", r"'blood-2' \(blood\) looks like a mixture"),
     ],
 )
 def test_a_reference_that_the_other_types_speak_against_fails_the_samples(depth, name, fault, cause):
@@ -170,9 +170,9 @@ def test_one_type_with_unlabelled_replicates_fails_the_samples():
     assert "'lung-1' and 'lung-2', look like replicates" in run(reference, None, cell_types=None).qc["reasons"].item()
 
 
-def test_a_replicate_with_a_slip_in_its_label_fails_the_samples():
+def test_a_replicate_with_a_slip_in_its_label_is_named():
     qc = run(methylomes(), None, cell_types=labels(methylomes()) | {"lung-2": "lungs"}).qc
-    assert qc["verdict"].item() == "fail"
+    assert qc["verdict"].item() == "warn"
     assert "'lung-2' (lungs) is as near to the replicates of lung as" in qc["reasons"].item()
 
 
@@ -204,10 +204,41 @@ def test_real_donors_pass_whole_and_split_in_two(data, panel, caplog):
     assert not caplog.records
 
 
-@pytest.mark.parametrize("pair", [("neutrophil-1", "COAD-1"), ("cd4tcell-5", "cd8tcell-1"), ("COAD-2", "READ-1")])
-def test_the_command_names_real_donors_that_were_swapped(data, tmp_path, pair, capsys, caplog):
+def test_sound_cultures_on_few_markers_get_an_answer(data):
+    (table, types), rng, doubts = real(data, "purified"), np.random.default_rng(0), []
+    cultures = [[name for name in types if name.startswith(stem)] for stem in ("fibro", "muscle", "epithelial")]
+    for _ in range(100):
+        names = [name for own in cultures for name in rng.choice(own, 3, replace=False)]
+        atlas = Atlas(table.take_names(names).take_markers(rng.permutation(1000)[:50]), tuple(map(types.get, names)))
+        check_references(atlas)
+        doubts += atlas_doubts(atlas)[:1]
+    assert doubts  # some of these do look mislabelled
+    assert sum(doubt.grave for doubt in doubts) <= 2
+
+
+@pytest.mark.parametrize(("names", "verdict"), [(("TcellCD4", "TcellCD8"), "ok"), (("helper_1", "helper_2"), "warn")])
+def test_numbered_subtypes_with_markers_of_their_own_do_not_fail(names, verdict):
+    reference = methylomes(1).rename(columns={"lung": names[0]})
+    reference[names[1]] = reference[names[0]].where(np.arange(420) % 20 > 0, 1 - reference[names[0]])
+    assert run(reference, None, cell_types=None).qc["verdict"].item() == verdict
+
+
+def swapped(data, *pair):
     _, types = real(data, "plasma")
-    types |= {pair[0]: types[pair[1]], pair[1]: types[pair[0]]}
+    return types | {pair[0]: types[pair[1]], pair[1]: types[pair[0]]}
+
+
+@pytest.mark.parametrize("pair", [("cd4tcell-5", "cd8tcell-1"), ("COAD-2", "READ-1")])
+def test_real_donors_of_close_types_that_were_swapped_fail_the_samples(data, pair):
+    files = data / "plasma/samples.tsv.gz", data / "plasma/donors.tsv.gz"
+    qc = deconvolve(*files, cell_types=swapped(data, *pair), methods="nnls").qc
+    assert set(qc["verdict"]) == {"fail"}
+    assert all(word in qc["reasons"][0] for word in ("swapped", *pair))
+
+
+def test_the_command_names_real_donors_that_were_swapped(data, tmp_path, capsys, caplog):
+    pair = "neutrophil-1", "COAD-1"
+    types = swapped(data, *pair)
     pd.Series(types, name="cell_type").to_csv(tmp_path / "types.csv", index_label="sample")
     files = ["--reference", data / "plasma/donors.tsv.gz", "--cell-types", tmp_path / "types.csv"]
     for command in ["deconvolve", "--samples", data / "plasma/samples.tsv.gz"], ["validate"]:

@@ -141,6 +141,19 @@ def test_the_verdict_names_what_is_wrong_with_the_calls(change, cause):
     assert cause in qc["reasons"].item()
 
 
+@pytest.mark.parametrize(("missing", "verdict"), [(0.35, "warn"), (0.6, "warn"), (1, "fail")])
+def test_a_type_that_the_atlas_lacks_fails_only_a_sample_with_little_else(missing, verdict):
+    truth = np.array([0.4, 0.35, 0.25]) * (1 - missing)
+    sample, atlas = one_type_low([*truth, missing])
+    atlas = atlas.drop(columns="maple")
+    found = deconvolve(sample, atlas)
+    assert found.qc["verdict"].item() == verdict
+    if verdict == "warn":
+        assert "lacks a cell type" in found.qc["reasons"].item()
+    shuffled = sample.sample(frac=1, random_state=0, ignore_index=True)
+    assert deconvolve(shuffled, atlas, methods="nnls").qc["verdict"].item() == "fail"
+
+
 def test_a_row_depends_on_neither_missing_intervals_nor_the_other_samples():
     samples, atlas = cohort()
     both = judge(samples, atlas, widths=np.full((2, 6), np.nan))

@@ -1,8 +1,9 @@
-"""Faults of an atlas that only its other types point to. They fail the samples, whose numbers can still be seen."""
+"""Faults of an atlas that are not certain. They lower the samples' verdicts, and the numbers can still be seen."""
 
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,13 +16,14 @@ from workflow_lib.analysis.likeness import (
     other_donors,
     shares_of_type,
 )
-from workflow_lib.analysis.reference_checks import MINOR_SHARE, UNRELATED, describe
+from workflow_lib.analysis.reference_checks import LIKELY, MINOR_SHARE, UNRELATED, describe, unlike_their_types
 from workflow_lib.atlas.own_markers import DISTINCT_LEVEL, median_levels
 from workflow_lib.tables import Atlas, Floats
 
 # A mixture's distance from a reference, over the nearest single type's, or its own type's. Sound ones: 0.54 and 0.39.
 BLEND, BLEND_OF_OTHERS = 0.48, 0.35
 PURE_ENOUGH = 0.65
+MARKERS_TO_TELL = 20  # for each type; with fewer, a pure type may lack the markers that tell it from a blend
 # A column's distance from its nearest, over the median between columns. Real atlases' medians are 0.4 or more.
 TWIN, NAMED_TWIN = 0.35, 0.6
 LARGE_DIFFERENCE, FEW_LARGE = 0.4, 0.005  # replicates differ by so much at under this share of the markers
@@ -29,20 +31,41 @@ AMONG = 1.3  # times the distance between a type's replicates; CD8 T cells are t
 MANY_TYPES = 6
 DEPARTURE = 0.3  # in level
 NUMBERED = re.compile(
-    r"(.*?[a-z].*?)(?:[-_. |]+(?:rep|replicate|donor|gsm|r|d)?[-_. ]?|(?<=[a-z]{4}))\d+", re.IGNORECASE
+    r"(.*?[a-z].*?)(?:[-_. |]+(?:rep|replicate|donor|gsm|r|d)?[-_. ]?|(?<=[a-z]{4})(?<!cd))\d+", re.IGNORECASE
 )
 
 
+class Doubt(NamedTuple):
+    text: str
+    grave: bool  # whether no proportion can be believed; otherwise a sound atlas of close types may look the same
+
+
 @lru_cache(maxsize=1)
-def atlas_doubts(atlas: Atlas) -> tuple[str, ...]:
-    """The reasons, in words, why no proportion from this atlas can be believed."""
+def atlas_doubts(atlas: Atlas) -> tuple[Doubt, ...]:
+    """Up to three reasons to distrust this atlas, the grave ones first."""
     atlas = most_variable(atlas)
     likeness = compare(atlas)
-    labels = (*_unlabelled_replicates(atlas, likeness), *_stray_replicates(atlas, likeness))
-    return (*labels, *_unlike_the_others(atlas), *_blends(atlas, likeness))[:3]
+    enough = len(atlas.replicates.markers) >= MARKERS_TO_TELL * len(atlas.cell_types)
+    doubts = [
+        *_suspect_references(atlas, likeness),
+        *_unlabelled_replicates(atlas, likeness),
+        *(Doubt(text, grave=False) for text in _stray_replicates(atlas, likeness)),
+        *(Doubt(text, grave=True) for text in _unlike_the_others(atlas)),
+        *(Doubt(text, grave=enough) for text in _blends(atlas, likeness)),
+    ]
+    return tuple(sorted(doubts, key=lambda doubt: not doubt.grave)[:3])
 
 
-def _unlabelled_replicates(atlas: Atlas, likeness: Likeness) -> Iterator[str]:
+def _suspect_references(atlas: Atlas, likeness: Likeness) -> Iterator[Doubt]:
+    shares = shares_of_type(atlas)
+    for fault in unlike_their_types(atlas, likeness):
+        if not fault.may_pass or shares[list(fault.rows)].max() >= MINOR_SHARE:
+            grave = fault.support >= LIKELY
+            caveat = "" if grave else ", unless the markers are too few or the types too alike to tell"
+            yield Doubt(fault.text[0].lower() + fault.text[1:].removesuffix(".") + caveat, grave)
+
+
+def _unlabelled_replicates(atlas: Atlas, likeness: Likeness) -> Iterator[Doubt]:
     names, levels = atlas.replicates.names, atlas.replicates.levels
     distance = np.where(np.eye(len(names), dtype=bool), np.nan, likeness.distance)
     if names != atlas.labels or len(names) < 3 or not np.isfinite(distance).any():
@@ -53,9 +76,11 @@ def _unlabelled_replicates(atlas: Atlas, likeness: Likeness) -> Iterator[str]:
     stems = np.array([(found[1] if (found := NUMBERED.fullmatch(name)) else name).casefold() for name in names])
     named = (stems == stems[nearest]) & (apart < NAMED_TWIN) & (len(set(stems)) > 1)
     for row in np.flatnonzero(named if named.any() else twins & (twins.sum() > max(3, len(names) / 2)))[:1]:
-        yield (
+        yield Doubt(
             f"the atlas's columns, such as '{names[row]}' and '{names[nearest[row]]}', look like replicates, yet each "
-            "counts as a cell type: give their types with --cell-types, or name them TYPE|REPLICATE"
+            "counts as a cell type: give their types with --cell-types, or name them TYPE|REPLICATE",
+            # One pair with markers of its own may be subtypes, such as pneumocyte_1 and pneumocyte_2.
+            grave=bool(twins.any() or len(set(stems[named])) > 1),
         )
 
 
@@ -71,7 +96,7 @@ def _stray_replicates(atlas: Atlas, likeness: Likeness) -> Iterator[str]:
         for row in lone[(apart < AMONG**2 * spread) & (spread < TWIN**2 * typical)].tolist():
             yield (
                 f"reference {describe(atlas, row)} is as near to the replicates of {atlas.cell_types[other]} as they "
-                "are to each other, so it is probably one of them: correct its label or its file"
+                "are to each other, so their shares cannot be told apart: if it is one of them, correct its label"
             )
 
 
@@ -129,6 +154,6 @@ def _blends(atlas: Atlas, likeness: Likeness) -> Iterator[str]:
     ]:
         parts = [f"{shares[row, k]:.0%} {atlas.cell_types[k]}" for k in np.argsort(-shares[row])[:3] if shares[row, k]]
         yield (
-            f"reference {describe(atlas, row)} is a mixture ({', '.join(parts)}), as a sample would be, and no pure "
-            "cell type: remove it from the references"
+            f"reference {describe(atlas, row)} looks like a mixture ({', '.join(parts)}), so it may take those types' "
+            "shares: if it is no pure cell type, remove it from the references"
         )

@@ -78,23 +78,37 @@ def estimate(
     if method not in JOINT_METHODS or len(samples.names) == 1:
         return METHODS[method](samples, atlas, plan, settings)
 
-    def without_failures(judged_by: Atlas) -> Estimate:
-        qc = judge(samples, judged_by, notes or {})
+    def without_failures(tumour: tuple[Floats, Floats] | None) -> Estimate:
+        qc = judge(samples, atlas, notes or {}, tumour=tumour)
         failed = list(qc["sample"][qc["verdict"] == "fail"])
         return METHODS[method](samples, atlas, plan, replace(settings, failed=failed))
 
     try:
-        return without_failures(atlas)
+        return without_failures(None)
     except TooFewTumours:
         # Samples of high purity fail because the atlas lacks their tumour, which is what EMeth is there to learn.
-        tumour = METHODS[method](samples, atlas, plan, settings).details["tumour_levels"].iloc[:, -1]
+        tumour = _tumour(METHODS[method](samples, atlas, plan, settings))
         log.warning(
             "Too few samples pass for emeth to learn the tumour. It also uses those that fit, given the tumour."
         )
-        names = tuple(type_names(atlas, len(atlas.cell_types) + 1))
-        return without_failures(
-            Atlas(MarkerTable(samples.markers, names, np.vstack([atlas.pooled.levels, tumour])), names)
-        )
+        return without_failures(tumour)
+
+
+def _tumour(emeth: Estimate | None) -> tuple[Floats, Floats] | None:
+    """Each sample's purity, and the tumour's levels."""
+    if emeth is None or "tumour_levels" not in emeth.details:
+        return None
+    return 1 - emeth.values[0].sum(axis=1), emeth.details["tumour_levels"]["tumour"].to_numpy(float)
+
+
+def _credible(tumour: tuple[Floats, Floats] | None, samples: MarkerTable, atlas: Atlas) -> tuple[Floats, Floats] | None:
+    """A learned tumour can make up for a wrong atlas at one purity, but then not in the least pure samples too."""
+    if tumour is None:
+        return None
+    purity, levels = tumour
+    rows = np.flatnonzero(purity <= np.quantile(purity, 0.25))
+    qc = judge(samples.take_names([samples.names[row] for row in rows]), atlas, tumour=(purity[rows], levels))
+    return tumour if (qc["verdict"] != "fail").mean() >= 0.5 else None
 
 
 def collect(
@@ -110,7 +124,8 @@ def collect(
     `evidence` is the samples and the atlas counted by fragments, which the results then carry. Verdicts go by CpGs.
     """
     _, lower, upper = next(iter(estimates.values())).values[..., : len(atlas.cell_types)]
-    qc = judge(samples, atlas, notes or {}, widths=upper - lower)
+    tumour = _credible(_tumour(estimates.get("emeth")), samples, atlas)
+    qc = judge(samples, atlas, notes or {}, widths=upper - lower, tumour=tumour)
     samples, atlas = evidence or (samples, atlas)
     qc.insert(list(qc).index("fit") + 1, "evidence", describe_evidence(samples))
     for name, reasons in qc.loc[qc["verdict"] == "fail", ["sample", "reasons"]].to_numpy():

@@ -15,6 +15,7 @@ class Fit:
     error: float  # the root mean square difference in level that counting does not explain
     misfit: float  # the least that `error` can be, given chance
     offset: float  # the sample's mean level less the mixture's
+    shares: Floats  # the mixture, (n_types,)
 
 
 def measure_fits(levels: Floats, depth: Floats, reference: Floats) -> tuple[Fit, Fit]:
@@ -27,16 +28,16 @@ def measure_fits(levels: Floats, depth: Floats, reference: Floats) -> tuple[Fit,
     weighted, both = reference * weights, np.stack([levels, 1 - levels])
     shares = solve_quadratic(weighted @ reference.T, both @ weighted.T)
     as_called, inverted = (
-        _score(observed, own @ reference, int(np.count_nonzero(own)), depth, weights)
-        for observed, own in zip(both, shares, strict=True)
+        _score(observed, own, reference, depth, weights) for observed, own in zip(both, shares, strict=True)
     )
     return as_called, inverted
 
 
-def _score(levels: Floats, fitted: Floats, n_fitted: int, depth: Floats, weights: Floats) -> Fit:
+def _score(levels: Floats, shares: Floats, reference: Floats, depth: Floats, weights: Floats) -> Fit:
     def mean(values: Floats) -> float:
         return float(weights @ values)
 
+    fitted, n_fitted = shares @ reference, np.count_nonzero(shares)
     n_markers = 1 / mean(weights)
     spare = max(n_markers - n_fitted, 1)
     residual = mean((levels - fitted) ** 2) * n_markers / spare
@@ -51,4 +52,4 @@ def _score(levels: Floats, fitted: Floats, n_fitted: int, depth: Floats, weights
     explained = max(mean(centred * pattern), 0) ** 2 / max(mean(pattern**2), 1e-12)
     explained = max(explained - (mean(centred**2) - explained) * n_fitted / spare, 0)
     misfit = max(residual - counting - 2 * residual_error, 0) ** 0.5
-    return Fit((explained / (explained + error)) ** 0.5, error**0.5, misfit, mean(levels - fitted))
+    return Fit((explained / (explained + error)) ** 0.5, error**0.5, misfit, mean(levels - fitted), shares)

@@ -1,14 +1,15 @@
-"""Faults of single references, which their own type's replicates or the cohort show for certain. They stop the run."""
+"""Faults of single references, which their own type's replicates or the cohort show. Certain ones stop the run."""
 
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, permutations
 
 import numpy as np
 from numpy.typing import NDArray
 
 from workflow_lib.analysis.likeness import (
+    STANDARD_ERRORS,
     Likeness,
     compare,
     held_out_blends,
@@ -16,7 +17,7 @@ from workflow_lib.analysis.likeness import (
     other_donors,
     shares_of_type,
 )
-from workflow_lib.atlas.own_markers import median_levels
+from workflow_lib.atlas.own_markers import DISTINCT_LEVEL, median_levels
 from workflow_lib.errors import raise_problems
 from workflow_lib.io.spreadsheet import listing
 from workflow_lib.tables import Atlas, Floats, MarkerTable
@@ -27,7 +28,7 @@ MINOR_SHARE = 0.05  # of its type's data, below which a reference cannot move th
 LISTED = 10
 NEARLY_EMPTY = 0.1  # of a typical reference's coverage
 SAME_LEVEL, SAME_MARKERS = 1e-4, 20
-UNRELATED = 0.25  # a correlation; real replicates have 0.47 or more
+UNRELATED, RELATED = 0.25, 0.47  # correlations; real replicates have the second or more
 # How many times further a reference is from its own type than from another. Sound tumours and cultures reach 1.4.
 MISLABELLED, SWAPPED, LONE_SWAPPED = 1.7, 1.3, 2.0
 STANDS_OUT, MANY_REPLICATED = 1.4, 4
@@ -35,6 +36,8 @@ TIDY = 0.3  # the squared distance in direction between replicates; sorted cells
 SMALL_DIFFERENCE = 0.04  # in level, as a root mean square
 DISTANT = 0.5  # of the median distance between types
 LIKE_A_BLEND = 0.7  # a mixture's distance from the reference, over the nearest single type's
+# Of a fault's `support`. Swaps of distant types pass the first, and sound cultures on few markers seldom the second.
+CERTAIN, LIKELY = 0.85, 0.6
 
 
 @dataclass(frozen=True)
@@ -42,19 +45,21 @@ class Fault:
     rows: tuple[int, ...]  # the references that it is about
     text: str
     may_pass: bool = False  # if they are a minor part of their types
+    support: float = 1  # the least share of the markers that bear it out, given chance
 
 
 def check_references(atlas: Atlas, *, at_markers: bool = True) -> None:
-    """Raise InputError, naming each reference that is nearly empty, repeated, garbled or mislabelled."""
+    """Raise InputError, naming each reference that is surely nearly empty, repeated, garbled or mislabelled."""
     panel = most_variable(atlas)
     likeness = compare(panel)
-    faults = (
-        _nearly_empty(atlas),
-        repeated(panel, likeness),
-        _unrelated(panel, likeness),
-        mislabelled(panel, likeness, at_markers=at_markers),
-    )
-    report_faults(atlas, list(chain(*faults)))
+    unlike = unlike_their_types(panel, likeness, at_markers=at_markers)
+    # Away from markers only distant types are compared, and going on would choose markers that hide the fault.
+    certain = (fault for fault in unlike if fault.support >= CERTAIN or not at_markers)
+    report_faults(atlas, [*_nearly_empty(atlas), *repeated(panel, likeness), *certain])
+
+
+def unlike_their_types(atlas: Atlas, likeness: Likeness, *, at_markers: bool = True) -> Iterator[Fault]:
+    return chain(_unrelated(atlas, likeness), mislabelled(atlas, likeness, at_markers=at_markers))
 
 
 def report_faults(atlas: Atlas, faults: list[Fault]) -> None:
@@ -163,6 +168,7 @@ def _unrelated(atlas: Atlas, likeness: Likeness) -> Iterator[Fault]:
     own, others = (-values for values in _own_and_others(atlas, -likeness.correlation))
     distance, _ = _own_and_others(atlas, likeness.distance - likeness.margin)
     closest = np.fmax.reduce(others, axis=1, initial=-1)
+    covered = np.isfinite(atlas.replicates.levels).sum(axis=1)
     # One that resembles another type closely is mislabelled instead.
     suspects = (own < UNRELATED) & (distance > _between_types(atlas, likeness) / 2) & (closest < 1 - UNRELATED)
     for index in np.unique(atlas.type_index[suspects]):
@@ -181,13 +187,29 @@ def _unrelated(atlas: Atlas, likeness: Likeness) -> Iterator[Fault]:
                 (row,),
                 f"Reference {describe(atlas, row)} is unlike the rest of its type (r = {own[row]:.2f}). {cause}. "
                 "Correct or remove it.",
+                support=float(own[row] + STANDARD_ERRORS / covered[row] ** 0.5 < RELATED),
             )
+
+
+def _support(judge: Floats, given: Floats, other: Floats) -> float:
+    """Where `given` and `other` differ, the least share of markers at which `judge` is nearer to `other`."""
+    votes = (abs(judge - other) < abs(judge - given))[(abs(given - other) >= DISTINCT_LEVEL) & np.isfinite(judge)]
+    if not len(votes):
+        return 0
+    # The added 2 keeps a few unanimous markers from being certain.
+    return float(votes.mean() - STANDARD_ERRORS * np.sqrt(len(votes) * votes.var() + 2) / len(votes))
+
+
+def _rest_of_type(atlas: Atlas, row: int) -> Floats:
+    peers = other_donors(atlas)[row] & (atlas.type_index == atlas.type_index[row])
+    levels = atlas.replicates.levels
+    return median_levels(levels[peers]) if peers.any() else np.full(levels.shape[1], np.nan)
 
 
 def mislabelled(atlas: Atlas, likeness: Likeness, *, at_markers: bool) -> Iterator[Fault]:
     """Away from chosen markers, laboratories can differ as much as close relatives do, so only distant types count."""
     least = max(SMALL_DIFFERENCE**2, 0 if at_markers else DISTANT**2 * _between_types(atlas, likeness))
-    index, types = atlas.type_index, atlas.cell_types
+    index, types, levels = atlas.type_index, atlas.cell_types, atlas.replicates.levels
     own, elsewhere = _own_and_others(atlas, likeness.direction)
     own_distance, other_distance = _own_and_others(atlas, likeness.distance)
     far = _own_and_others(atlas, likeness.distance - likeness.margin)[0] > least
@@ -209,6 +231,9 @@ def mislabelled(atlas: Atlas, likeness: Likeness, *, at_markers: bool) -> Iterat
                 f"References {describe(atlas, first)} and {describe(atlas, second)} each fit the other's cell "
                 f"type better: their labels or files are probably swapped{others}. Correct or remove them.",
                 may_pass=True,
+                support=max(
+                    _support(_rest_of_type(atlas, a), levels[a], levels[b]) for a, b in permutations((first, second))
+                ),
             )
     worst = ratio.max(axis=1)
     for row in sorted(np.flatnonzero(worst > MISLABELLED**2).tolist(), key=lambda row: -worst[row]):
@@ -221,6 +246,7 @@ def mislabelled(atlas: Atlas, likeness: Likeness, *, at_markers: bool) -> Iterat
                 f"the rest of its own type ({listing(peers, 3)}), so one of these is probably mislabelled. "
                 "Correct or remove it.",
                 may_pass=True,
+                support=_support(levels[row], _rest_of_type(atlas, row), median_levels(levels[index == other])),
             )
 
 

@@ -12,13 +12,14 @@ from numpy.typing import NDArray
 from workflow_lib.analysis.atlas_doubts import atlas_doubts
 from workflow_lib.analysis.fit import Fit, measure_fits
 from workflow_lib.analysis.reference_checks import copies, describe
-from workflow_lib.atlas.own_markers import own_markers, separating_markers
+from workflow_lib.atlas.own_markers import DISTINCT_LEVEL, median_levels, own_markers, separating_markers
 from workflow_lib.errors import raise_problems
 from workflow_lib.tables import Atlas, Floats, MarkerTable
 
 OK, WARN, FAIL = VERDICTS = ("ok", "warn", "fail")
 FIT_WARN, FIT_FAIL = 0.8, 0.5
 VAGUE = 0.8
+MOST_LACKING = 0.75  # of a sample; the rest is then too little to show that the atlas is right
 CLOSE_FIT = 0.03  # a misfit in level that is too small to matter, however flat the sample
 INVERTED = 0.7  # the error of the inverted calls' fit, over that of the calls as they are
 FLAT, MAX_OFFSET = 0.05, 0.2  # in the mean level
@@ -58,11 +59,13 @@ def judge(
     atlas: Atlas,
     notes: Mapping[str, Mapping[str, Any]] | None = None,
     widths: Floats | None = None,
+    tumour: tuple[Floats, Floats] | None = None,
 ) -> pd.DataFrame:
     """A row per sample: sample, verdict, reasons, markers_covered, depth, fit, then the numbers in its notes.
 
     `samples` and `atlas` are on the same markers. `widths` are those of the intervals, (n_samples, n_types), and
-    NaN where a method has none. A sample's row does not depend on the other samples.
+    NaN where a method has none. `tumour` is each sample's purity and the tumour's level at each marker. Given that, a
+    sample's row does not depend on the other samples.
     """
     known = np.isfinite(atlas.pooled.levels)
     usable = known.any(axis=0)
@@ -81,9 +84,16 @@ def judge(
         if covered > len(reference):
             as_called, inverted = measure_fits(levels[seen], depth[seen], reference[:, seen])
             fit = as_called.correlation
-            findings += _fit(as_called, inverted, levels[seen])
+            arrays = levels[seen], depth[seen], reference[:, seen]
+            excuse = None
+            if as_called.correlation < FIT_FAIL or abs(as_called.offset) > MAX_OFFSET:
+                if tumour is not None:
+                    excuse = _beside_the_tumour(*arrays, tumour[0][row], tumour[1][usable][seen])
+                if abs(as_called.offset) <= MAX_OFFSET:
+                    excuse = excuse or _beside_a_missing_type(*arrays)
+            findings += _fit(as_called, inverted, levels[seen], excuse)
             findings += support.lacking(seen)
-        findings += [(FAIL, doubt) for doubt in atlas_doubts(atlas)]
+        findings += [(FAIL if doubt.grave else WARN, doubt.text) for doubt in atlas_doubts(atlas)]
         for copy in copies(samples.levels[row], atlas.replicates.levels)[:1]:
             findings.append((WARN, f"it equals reference {describe(atlas, copy)}, so it is fitted with itself"))
         if widths is not None and (vague := np.array(atlas.cell_types)[widths[row] > VAGUE]).size:
@@ -149,7 +159,35 @@ def _coverage(covered: int, n_markers: int, n_types: int, depth: float) -> Itera
         yield WARN, f"the median depth at covered markers is only {depth:.3g}"
 
 
-def _fit(fit: Fit, inverted: Fit, levels: Floats) -> Iterator[tuple[str, str]]:
+def _beside_a_missing_type(levels: Floats, depth: Floats, reference: Floats) -> str | None:
+    """A missing type has the median level at the known types' markers, and any level where they all agree."""
+    background = median_levels(reference)
+    telling = np.ptp(reference, axis=0) >= DISTINCT_LEVEL
+    if telling.sum() < max(MARKERS_PER_TYPE * len(reference), len(telling) / 2):
+        return None
+    fit = measure_fits(levels[telling], depth[telling], np.vstack([reference, background])[:, telling])[0]
+    if (fit.correlation < FIT_WARN and fit.misfit >= CLOSE_FIT) or fit.shares[-1] > MOST_LACKING:
+        return None
+    return (
+        "the atlas fits only at its own types' markers, so it lacks a cell type that is much of the sample: "
+        "without an unknown, the other types' shares are too high"
+    )
+
+
+def _beside_the_tumour(levels: Floats, depth: Floats, reference: Floats, purity: float, tumour: Floats) -> str | None:
+    """The tumour's pattern is taken out of the sample, since a learned tumour could make any atlas fit."""
+    known = np.isfinite(tumour)
+    if known.sum() <= len(reference):
+        return None
+    mean = tumour[known].mean()
+    rest = (levels - purity * (tumour - mean))[known]
+    fit = measure_fits(rest, depth[known], (1 - purity) * reference[:, known] + purity * mean)[0]
+    if (fit.correlation < FIT_FAIL and fit.misfit >= CLOSE_FIT) or abs(fit.offset) > MAX_OFFSET:
+        return None
+    return "the atlas fits only once the tumour is allowed for, so use no method's proportions but emeth's"
+
+
+def _fit(fit: Fit, inverted: Fit, levels: Floats, excuse: str | None) -> Iterator[tuple[str, str]]:
     if fit.misfit < CLOSE_FIT:
         return
     r = f"r = {fit.correlation:.2f}"
@@ -164,6 +202,8 @@ def _fit(fit: Fit, inverted: Fit, levels: Floats) -> Iterator[tuple[str, str]]:
         yield FAIL, "the atlas does not fit, since nearly every call is methylated: check the conversion and the kit"
     elif levels.mean() < FLAT and fit.offset < -FLAT:
         yield FAIL, "the atlas does not fit, since nearly every call is unmethylated: check the kit and the units"
+    elif excuse:
+        yield WARN, excuse
     elif fit.correlation < FIT_FAIL:
         yield FAIL, f"the atlas does not fit ({r}): check the genome build, the kit and the atlas's tissues"
     elif abs(fit.offset) > MAX_OFFSET:

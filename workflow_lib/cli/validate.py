@@ -76,7 +76,7 @@ def run(args: argparse.Namespace) -> None:
             write_table(plan_path, plan)
             log.info("Wrote %s", plan_path)
     for doubt in atlas_doubts(atlas):
-        log.warning("Every sample will fail, since %s.", doubt)
+        log.warning("Every sample will %s, since %s.", "fail" if doubt.grave else "get a warning", doubt.text)
     for name, path in paths.items():
         write_table(path, getattr(found, name).round(6))
         log.info("Wrote %s", path)
