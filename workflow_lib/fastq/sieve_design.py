@@ -35,13 +35,13 @@ MAX_PADDED_BASES = 50_000_000
 NEAR = 80  # padding for a read that only just touches a marker
 FAR = 400  # padding for a mate, which has to vouch for a read inside a repeat
 DECOY_PADDING = 250
-DECOY_BASES = 40_000_000  # beyond this, fewer relatives are taken
+DECOY_BASES = 110_000_000  # with the markers, an index of this many can be built in 4 GB
 SPIKE_IN_BASES = 3000  # of each control DNA are sieved like a marker, for the conversion rate
 LEAK = 0.002  # the share of the genome whose reads may pass for being near-identical to a marker
 # How many of a bin's nearest relatives, and of its near-identical copies, are decoys: the first within both limits.
 _ALLOWANCES = (
-    *((NEAREST, most) for most in (MOST_NEAR_IDENTICAL, 1000, 500, 250, 120)),
-    *((6, 120), (4, 120), (4, 60), (3, 60), (3, 30)),
+    *((NEAREST, most) for most in (MOST_NEAR_IDENTICAL, 1000, 500, 250)),
+    *((4, 250), (4, 120), (3, 120), (3, 60), (3, 30)),
 )
 _ALWAYS_AFFORDABLE = 250  # near-identical copies, whatever they leak
 _COPIES = (32, 256, 2048)  # seeds with up to this many are admitted in turn, where rarer ones are scarce
@@ -158,7 +158,7 @@ def _choose_decoys(relatives: Relatives, near_bins: Flags, genome_bases: int) ->
         # A flank needs decoys only where it may hold seeds.
         wanted = copies | close | ((rank < nearest) & (near_bins | (relatives.related <= nearest))[bins])
         leaks = most > _ALWAYS_AFFORDABLE and covered(copies, BIN) > marker_bases + LEAK * genome_bases
-        if not leaks and covered(wanted, 2 * DECOY_PADDING) <= DECOY_BASES + 4 * marker_bases:
+        if not leaks and covered(wanted, 2 * DECOY_PADDING) <= DECOY_BASES:
             break
     log.info(f"Decoys for each stretch of a marker: its {nearest} nearest relatives, and up to {most} near-identical.")
     return np.unique(relatives.places[wanted]), nearest, most

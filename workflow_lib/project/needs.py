@@ -20,7 +20,7 @@ from workflow_lib.genome.contigs import build_key
 from workflow_lib.genome.fasta import Genome, prepared_genome
 from workflow_lib.project.model import Project
 
-HUMAN_BASES, REDUCED_BASES = 3_100_000_000, 60_000_000
+HUMAN_BASES, REDUCED_BASES = 3_100_000_000, 140_000_000
 TABLE_MEMORY = 2e9  # every step after alignment streams
 # Bytes on disk per byte of input: what stays (the BAM and the calls), and what one sample needs while it runs.
 KEPT = {"fastq": 1.2, "alignment": 0.05, "calls": 1.0, "table": 1.0}
@@ -70,7 +70,7 @@ def memory_problems(project: Project) -> list[str]:
                 check_alignment_memory(bases, protocol, direction)
     except InputError as error:
         if project.config["scope"] == "genome" and not any(sample.kind == "fastq" for sample in project.references):
-            return [f"{error} With `scope: markers` and no `index`, {_gb(TABLE_MEMORY)} is enough."]
+            return [f"{error} With `scope: markers` and no `index`, 4 GB is enough."]
         return [str(error)]
     return []
 
