@@ -21,8 +21,9 @@ from tests.caller.alignments import (
     summed,
     write,
 )
+from workflow_lib.atlas.partial import with_spike_ins
 from workflow_lib.caller import cytosines, lane, source
-from workflow_lib.caller.counts import alignment_notes
+from workflow_lib.caller.counts import alignment_notes, call_alignments
 from workflow_lib.caller.fragments import alignment_fragments
 from workflow_lib.errors import InputError
 from workflow_lib.fastq.kits import KITS, Kit
@@ -188,6 +189,17 @@ def test_spike_ins(tmp_path):
     lines = [record("a", 0, "phage_lambda", 0, "ACGTATGTATGTATGT"), record("b", 0, "pUC19", 0, "ACGTACGT")]
     notes = alignment_notes([write(tmp_path / "a.bam", lines, sequences)], make_genome(tmp_path, sequences), Kit())
     assert (notes["lambda_methylation"], notes["puc19_methylation"]) == (0.25, 1.0)
+
+
+def test_beside_markers_a_spike_in_gives_its_own_metric_and_no_other(tmp_path):
+    sequences, notes = {"c": "CGACA" * 4, "lambda": "ACGTCA" * 4, "d": "CGACA" * 4}, {}
+    lines = [record(name, 0, name, 0, "CGATA") for name in "cd"]
+    lines[1:1] = [record("a", flag, "lambda", 0, "ACGTCAATGTCA") for flag in (0, 1024)]
+    path, genome = write(tmp_path / "a.bam", lines, sequences), make_genome(tmp_path, sequences)
+    regions = with_spike_ins(pd.DataFrame({"chrom": ["c", "d"], "start": 0, "end": 5}), genome)
+    list(call_alignments([path], genome, Kit(), regions=regions, notes=notes))
+    assert (notes["lambda_methylation"], notes["non_cpg_methylation"], notes["mbias"]) == (0.5, 0, [[[2, 2]], []])
+    assert "duplication_rate" not in notes
 
 
 @pytest.mark.parametrize("threads", [1, 3])

@@ -54,7 +54,7 @@ def call_alignments(
             raise nothing_usable(paths[0], tallies[0].removed)
         notes.update(_metrics(tallies, whole=inside is None), format=alignment_format(paths[0]))
         for block in sum_lanes([Calls(store) for store in stores], genome.lengths):
-            if inside is None and (control := spike_in(block.chrom)):
+            if control := spike_in(block.chrom):
                 # The verdict expects lambda to be unmethylated, but TAPS libraries often carry it methylated.
                 metric = "level" if kit.inverted and control == "lambda" else "methylation"
                 notes[f"{control}_{metric}"] = float(block.meth.sum() / block.depth.sum())

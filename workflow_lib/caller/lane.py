@@ -28,6 +28,7 @@ from workflow_lib.caller.source import record_bytes
 from workflow_lib.errors import InputError
 from workflow_lib.fastq.kits import Kit
 from workflow_lib.files import StrPath
+from workflow_lib.genome.contigs import spike_in
 from workflow_lib.genome.fasta import Genome
 from workflow_lib.genome.overlap import on_line, runs
 from workflow_lib.genome.regions import Regions
@@ -133,10 +134,10 @@ def _fragments(
 
     waiting = [np.zeros(0, CALL)]
     held = fresh = 0
-    for data, window in _windows(alignments, settings, tally, sort):
+    for data, window, own in _windows(alignments, settings, tally, sort):
         keys, due = _pair(window.reads, tally.seen["called"])
         tally.seen["called"] += len(keys)
-        waiting.append(read_calls(data, window, keys, due, masks, quality, tally.mbias, tally.non_cpg))
+        waiting.append(read_calls(data, window, keys, due, masks, quality, own.mbias, own.non_cpg))
         fresh += len(waiting[-1])
         # In a deep pile most calls wait for a mate; looking at them each time would take quadratic time.
         if fresh >= min(held, MAX_WAITING_CALLS // 4):
@@ -168,12 +169,14 @@ def _pair(reads: Reads, serial: int) -> tuple[Ints, Ints]:
 
 def _windows(
     alignments: inspection.Alignments, settings: Settings, tally: Tally, sort: bool
-) -> Iterator[tuple[Bytes, Window]]:
-    """Usable reads in order, each with its strand."""
+) -> Iterator[tuple[Bytes, Window, Tally]]:
+    """Usable reads in order, each with its strand, and the tally that they count towards."""
     source, chroms, regions = alignments.source, alignments.chroms, settings.regions
     known = np.array([chrom is not None for chrom in chroms])
     spans = None if regions is None else _spans(regions, source.names, chroms)
     numbers = None if regions is None else regions.numbers([*chroms, None])
+    # A spike-in can have more reads than all the markers, and the metrics would then describe it.
+    apart = np.array([regions is not None and bool(spike_in(chrom or "")) for chrom in [*chroms, None]])
     last, reported = np.zeros(1, np.int64), time.monotonic()
     with record_bytes(source, settings.genome, spans=spans, sort=sort, threads=settings.threads) as pieces:
         for data, reads in records.batches(source.path, pieces):
@@ -181,17 +184,18 @@ def _windows(
             if regions is not None and numbers is not None:
                 own = numbers[reads["contig"].clip(-1, len(chroms))]
                 reads = reads.compress(regions.overlap_on(own, reads["pos"] - 1, reads["end"]))
-            _count_flags(reads["flag"], tally.seen)
+            _count_flags(reads["flag"][~apart[reads["contig"].clip(-1, len(chroms))]], tally.seen)
             keep = records.usable(reads, known, settings.min_mapq, not settings.kit.deduplicate, tally.removed)
             reads = reads.compress(keep)
             order = np.concatenate([last, on_line(reads["contig"], reads["pos"])])
             if (np.diff(order) < 0).any():
                 raise _Unsorted
             last = order[-1:]
-            for window in windows(reads, chroms, settings.genome):
-                oriented = _orient(data, window, alignments, settings.kit, tally.removed)
-                if len(oriented.reads):
-                    yield data, oriented
+            for part in runs(apart[reads["contig"]]):
+                for window in windows(reads[part], chroms, settings.genome):
+                    oriented = _orient(data, window, alignments, settings.kit, tally.removed)
+                    if len(oriented.reads):
+                        yield data, oriented, Tally() if apart[reads["contig"][part.start]] else tally
             if time.monotonic() - reported > PROGRESS_SECONDS:
                 logger.info("%s: %s reads so far", source.path, f"{tally.seen['records']:,}")
                 reported = time.monotonic()
