@@ -6,10 +6,11 @@ import pytest
 
 from workflow_lib.demo.reads import BASES, simulate_fragments
 from workflow_lib.errors import InputError
+from workflow_lib.fastq.blocks import LaneReader
 from workflow_lib.fastq.kits import Kit
 from workflow_lib.fastq.lanes import sieve_lane
 from workflow_lib.fastq.parts import SURVIVORS, part_file, sample_metrics
-from workflow_lib.fastq.sieve import read_sieve, write_sieve
+from workflow_lib.fastq.sieve import read_sieve, sieve_fragments, write_sieve
 from workflow_lib.fastq.sieve_design import design_sieve
 
 PLAIN, TWINNED, IN_REPEAT = ("chr1", 5_000, 5_500), ("chr1", 15_000, 15_500), ("chr1", 25_050, 25_250)
@@ -90,6 +91,24 @@ def test_repeats_and_distant_copies_stay_out(fragments, passing):
 def test_a_mate_in_the_flank_vouches_for_a_read_in_a_repeat(fragments, passing):
     library = fragments(500, regions=[("chr1", 25_250, 25_400)], mean_length=400, sd_length=5)
     assert passing(library).all()
+
+
+def sieved_reads(sieve, path, *reads):
+    path.write_bytes(b"".join(b"@r\n%b\n+\n%b\n" % (read, b"I" * len(read)) for read in reads))
+    return sieve_fragments(sieve, Kit(), "illumina", *LaneReader([path])).tolist()
+
+
+def test_a_short_insert_passes_in_either_case(sieve, sequences, tmp_path):
+    read = sequences["chr1"][5100:5140].tobytes().replace(b"C", b"T") + b"AGATCGGAAGAGC" + b"GA" * 48
+    assert sieved_reads(sieve, tmp_path / "a.fq", read, read.lower(), b"", read[:10]) == [True, True, False, False]
+
+
+def test_a_match_ends_with_the_sieves_text(genome, sequences, tmp_path):
+    """The blank beyond its ends reads as T, and a long run of T or N would follow it out of the array."""
+    sieve, start = design_sieve(genome, bed(("chr1", 0, 100))).sieve, sequences["chr1"][:30].tobytes()
+    end = start[::-1].translate(bytes.maketrans(b"ACGT", b"TGCA"))
+    reads = b"N" * 960 + start, end + b"T" * 960, sequences["chr1"][:1000].tobytes()
+    assert sieved_reads(sieve, tmp_path / "a.fq", *reads) == [False, False, True]
 
 
 def test_unusable_markers_are_refused(genome, monkeypatch):

@@ -29,6 +29,7 @@ _GOOD_QUALITY = 33 + 20
 _SEED_MASK = np.uint64(2**SEED - 1)
 _MIXER = np.uint64(0x9E3779B97F4A7C15)  # odd, so different seeds have different hashes
 _A, _C, _G, _T = b"ACGT"
+_UPPER = 0xDF  # masks a letter's case
 Rows = NDArray[np.int32]
 
 
@@ -161,9 +162,9 @@ def _insert_length(fastq: NDArray[np.uint8], line: NDArray, complement: bool, ad
         overlap, wrong, offset = min(len(adapter), length - at), 0, 0
         while offset < overlap and wrong <= overlap // 10:
             here = line[BASES] + at + offset
-            base, wanted = fastq[here], adapter[offset]
+            base, wanted = fastq[here] & _UPPER, adapter[offset]
             # Blind to conversion at CpGs alone: elsewhere too, read 2's adapter would be found in every run of A.
-            at_cpg = fastq[here - 1] == _C if complement else fastq[here + 1] == _G
+            at_cpg = fastq[here - 1] & _UPPER == _C if complement else fastq[here + 1] & _UPPER == _G
             alike = at_cpg and base in (methylated, converted) and wanted in (methylated, converted)
             wrong += base != wanted and not alike
             offset += 1
@@ -224,8 +225,10 @@ def mark_reads(
             length = int(lines[number, PLUS] - lines[number, BASES] - 1)
             for row in range(rows[seed], rows[seed + 1]):
                 position = int(positions[row])
-                _extend(reads, places[index], text, position, -1, at, left)
-                _extend(reads, places[index] + SEED, text, position + SEED, 1, length - at - SEED, right)
+                # A run of T or N matches the blank beyond the text's ends, so a match must stop there.
+                ahead = min(length - at, len(in_repeat) * BIN - position) - SEED
+                _extend(reads, places[index], text, position, -1, min(at, position), left)
+                _extend(reads, places[index] + SEED, text, position + SEED, 1, ahead, right)
                 strict, matched = in_repeat[position // BIN], left[EDITS] + SEED + right[EDITS]
                 # A short match may be all that trimming leaves. In a repeat, it must then start at the 5' end.
                 unmatched = length - at - SEED - right[EDITS] if complement else at - left[EDITS]
