@@ -11,6 +11,7 @@ from workflow_lib.align.minibwa import align_fast
 from workflow_lib.align.reduced import reduce_genome, unsafe_markers
 from workflow_lib.analysis.verdict import LIMITS
 from workflow_lib.demo.reads import BASES, simulate_fragments
+from workflow_lib.errors import InputError
 from workflow_lib.fastq.kits import Kit
 from workflow_lib.fastq.lanes import sieve_lane
 from workflow_lib.fastq.parts import SURVIVORS, part_files, sample_metrics
@@ -80,6 +81,12 @@ def test_a_marker_in_a_young_repeat_is_left_out_and_little_of_the_genome_is_kept
         == folder
         != reduce_genome(genome, MARKERS[:2], 500, 0)
     )
+
+
+def test_markers_that_are_all_left_out_are_refused_before_any_read_is_sieved(genome):
+    markers = pd.concat([MARKERS[3:], MARKERS[:1].assign(chrom="absent")])
+    with pytest.raises(InputError, match="every marker has too many near-identical copies"):
+        unsafe_markers(reduce_genome(genome, markers, 500, 0), genome, markers)
 
 
 def at_markers(bam):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from workflow_lib.errors import InputError
 from workflow_lib.fastq.sieve import write_sieve
 from workflow_lib.fastq.sieve_design import DECOY_PADDING, design_sieve, marker_places, sieved_places
 from workflow_lib.files import cached_folder
@@ -46,7 +47,13 @@ def reduce_genome(genome: Genome, markers: "pd.DataFrame", max_insert: int, vers
 def unsafe_markers(folder: Path, genome: Genome, markers: "pd.DataFrame") -> "pd.DataFrame":
     """Those whose reads cannot be told from their copies' without the whole genome."""
     unsafe = set(map(tuple, np.load(folder / "unsafe.npy").tolist()))
-    found = markers[[place in unsafe for place in zip(*marker_places(genome, markers), strict=True)]]
+    starts, ends = marker_places(genome, markers)
+    found = markers[[place in unsafe for place in zip(starts, ends, strict=True)]]
+    if len(found) == np.count_nonzero(ends > starts):
+        raise InputError(
+            "every marker has too many near-identical copies for a reduced genome. "
+            "Set `scope: genome`, or give a prebuilt `index`."
+        )
     if len(found):
         names = (f"{chrom}:{start}-{end}" for chrom, start, end in found[["chrom", "start", "end"]].to_numpy())
         log.warning(
