@@ -117,6 +117,23 @@ def test_markers_get_the_reads_that_the_whole_genome_gives_them(genome, sequence
     assert "mapping_rate" not in metrics and LIMITS["marker_yield"].verdict(metrics["marker_yield"]) == "ok"
 
 
+def test_mates_get_their_true_places_and_the_yield_ignores_markers_left_out(genome, tmp_path):
+    records = {
+        "a 73 c1_4000 1101 60 4M = 1101": "a 73 chr1 5101 60 4M = 5101",
+        "a 133 c1_4000 1101 0 * = 1101": "a 133 chr1 5101 0 * = 5101",
+        "b 97 c1_4000 1 60 4M c1_35000 5": "b 97 chr1 4001 60 4M = 35005",
+        "c 97 c1_35000 201 60 4M c2_10 1": "c 609 chr1 35201 60 4M old 11",
+        "d 77 * 0 0 * * 0": "d 77 * 0 0 * * 0",
+    }
+    lines = [f"@SQ SN:{name} LN:2000" for name in ("c1_4000", "c1_35000", "c2_10")]
+    lines += [f"{record} 0 ACGT IIII" for record in records]
+    (tmp_path / "a.sam").write_text("\n".join(lines).replace(" ", "\t") + "\n")
+    metrics = restore_coordinates(tmp_path / "a.sam", tmp_path / "a.bam", genome, MARKERS, MARKERS[3:])
+    assert metrics == {"at_markers": 1, "markers_share": 1500 / sum(genome.lengths.values())}
+    with pysam.AlignmentFile(str(tmp_path / "a.bam")) as restored:
+        assert [" ".join(read.to_string().split()[:8]) for read in restored] == list(records.values())
+
+
 def test_another_species_is_caught(sequences, aligned, rng):
     other = {name: mutated(bases, 0.3, rng) for name, bases in sequences.items()}
     other["chr1"][5200:5300] = sequences["chr1"][5200:5300]  # conserved

@@ -23,11 +23,11 @@ def restore_coordinates(
 ) -> Metrics:
     """The records keep their order. Those on an unsafe marker are flagged as failing QC, which no caller counts.
 
-    Return how many fragments start in a marker, and the share of a whole-genome library that should.
+    Return how many fragments start in a safe marker, and the share of a whole-genome library that should.
     """
     kept = _merged(markers, genome)
     left_out = _merged(unsafe, genome) if len(unsafe) else {}
-    expected = sum(sum(ends) - sum(starts) for starts, ends in kept.values()) / sum(genome.lengths.values())
+    expected = (_bases(kept) - _bases(left_out)) / sum(genome.lengths.values())
     metrics = {"at_markers": 0, "markers_share": expected}
     if not Path(reduced).stat().st_size:  # a part without reads
         Path(bam).touch()
@@ -50,7 +50,7 @@ def restore_coordinates(
                 fields[1:4] = str(read.flag | pysam.FQCFAIL * failed), chrom, str(start + 1)
                 fields[6:8] = mates, str(mates_offset + read.next_reference_start + 1)
                 target.write(pysam.AlignedSegment.fromstring("\t".join(fields), header))
-                if read.mapping_quality >= CALLED_MAPQ and not read.is_read2:
+                if read.mapping_quality >= CALLED_MAPQ and not read.is_read2 and not failed:
                     metrics["at_markers"] += _overlaps(kept, chrom, start, start + 1)
     return metrics
 
@@ -60,6 +60,10 @@ Merged = dict[str, list[list[int]]]  # each contig's starts and ends
 
 def _merged(markers: "pd.DataFrame", genome: Genome) -> Merged:
     return {chrom: np.transpose(own.merged(0)).tolist() for chrom, own in Regions(markers, genome).coverage.items()}
+
+
+def _bases(intervals: Merged) -> int:
+    return sum(sum(ends) - sum(starts) for starts, ends in intervals.values())
 
 
 def _overlaps(intervals: Merged, chrom: str, start: int, end: int) -> bool:
