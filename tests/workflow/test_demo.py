@@ -5,8 +5,15 @@ import pytest
 
 from tests.workflow.projects import BISMARK, cytosift, largest_error, planned, table
 
-COHORT_STEPS = {"gather_counts", "estimate_proportions", "collect_results", "write_report"}
-PUBLISHING = {"clear_results", "publish_atlas", "publish_counts", "publish_proportions", "publish_report"}
+COHORT_STEPS = {"gather_counts", "estimate_proportions", "collect_results", "compare_with_controls", "write_report"}
+PUBLISHING = {
+    "clear_results",
+    "publish_atlas",
+    "publish_counts",
+    "publish_proportions",
+    "publish_controls",
+    "publish_report",
+}
 
 
 @pytest.fixture(scope="module")
@@ -27,6 +34,11 @@ def test_placenta_is_the_finding(demo):
     tests = table(demo / "results/group_tests.tsv").set_index(["method", "cell_type"])
     assert tests.loc[("adaptive", "placenta"), "p"] < 0.05
     assert tests.loc[("adaptive", "placenta"), "effect"] > 0.05
+
+
+def test_placenta_is_raised_in_the_pregnant_women_alone(demo):
+    raised = table(demo / "results/excess.tsv").query("call == 'raised' and cell_type == 'placenta'")
+    assert sorted(raised["sample"]) == [f"pregnant_{n}" for n in (1, 2, 3, 4)]
 
 
 def test_intervals_hold_the_truth_although_windows_overlap(demo):
@@ -58,12 +70,13 @@ def test_only_what_depends_on_a_setting_is_rerun(demo):
     assert planned(demo, "--config", "methods=[adaptive,celfie,nnls]") == {
         "estimate_proportions": 1,
         "collect_results": 1,
+        "compare_with_controls": 1,
         "write_report": 1,
     } | dict.fromkeys(PUBLISHING, 1)
     new_markers = planned(demo, "--config", "markers={per_type: 50}")
     assert set(new_markers) == {"select_markers", "sum_markers", "assemble_atlas", *COHORT_STEPS, *PUBLISHING}
     assert "minibwa_align" not in planned(demo, "--config", "calling={min_mapq: 20}")
-    assert planned(demo, "--config", "kit=truseq")["minibwa_align"] == 10
+    assert planned(demo, "--config", "kit=truseq")["minibwa_align"] == 12
 
 
 def test_a_new_sample_leaves_the_others_alone(demo):
