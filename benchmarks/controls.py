@@ -1,6 +1,6 @@
 """The comparison with controls on real data, and its speed. docs/controls.md has the figures.
 
-python benchmarks/controls.py batch | pregnancy | dilution | sick | arrays | monitoring | speed
+python benchmarks/controls.py batch | pregnancy | dilution | conversion | sick | arrays | monitoring | speed
 """
 
 import argparse
@@ -82,6 +82,21 @@ def dilution(rng: np.random.Generator) -> None:
         own, tumours = excess[excess["cell_type"] == kind], excess[excess["cell_type"].isin(TUMOURS)]
         called = pd.DataFrame({kind: raised(own), "any tumour": raised(tumours)})
         print(called.groupby(lambda name: float(name.split("Tu")[1])).sum().T.rename_axis(series).to_string())
+
+
+def conversion(rng: np.random.Generator) -> None:
+    """Healthy plasma with unconverted calls; and with a colon tumour, which looks most like that."""
+    people, whole, rows = healthy_plasma(), donors("plasma/donors.tsv.gz"), []
+    for _ in range(8):
+        order, (tumour, atlas) = rng.permutation(people.names).tolist(), hold_out(whole, "COAD", rng)
+        controls, patients = people.take_names(order[:50]), people.take_names(order[50:])
+        cases = [("unconverted", np.ones(len(tumour)), share) for share in (0, 0.005, 0.01, 0.015, 0.02, 0.03)]
+        for name, levels, share in cases + [("tumour", tumour, share) for share in (0.02, 0.05, 0.1)]:
+            found = compare(spiked(patients, levels, np.full(len(patients.names), share), rng), controls, atlas)
+            called, doubted = raised(found["excess"]), found["uncertain"].query("cause == 'conversion'")["sample"]
+            rows.append((name, share, called.mean(), (called.index.isin(doubted) & ~called).mean()))
+    table = pd.DataFrame(rows, columns=["added", "share", "raised", "uncertain for conversion"])
+    print(table.groupby(["added", "share"]).mean().round(2).to_string())
 
 
 def sick(rng: np.random.Generator) -> None:
@@ -168,7 +183,7 @@ def speed(rng: np.random.Generator) -> None:
 
 
 if __name__ == "__main__":
-    tasks = {task.__name__: task for task in (batch, pregnancy, dilution, sick, arrays, monitoring, speed)}
+    tasks = {task.__name__: task for task in (batch, pregnancy, dilution, conversion, sick, arrays, monitoring, speed)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", nargs="+", choices=tasks)
     parser.add_argument("--seed", type=int, default=0)

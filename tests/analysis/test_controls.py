@@ -8,8 +8,9 @@ import pytest
 
 from tests.plasma import TYPES, Plasma, joined
 from workflow_lib.api import InputError, deconvolve
-from workflow_lib.atlas.marker_tables import marker_frame, read_joined
+from workflow_lib.atlas.marker_tables import marker_frame, read_joined, read_marker_table
 from workflow_lib.cli.main import main
+from workflow_lib.tables import MarkerTable
 
 
 @pytest.fixture(autouse=True)
@@ -27,7 +28,9 @@ def compare(plasma, samples, controls=None, **settings):
 
 
 def calls(results, sample):
+    """Without the types that are normal, and the blood cells whose normal range hides any rise."""
     rows = results.excess[(results.excess["sample"] == sample) & (results.excess["call"] != "normal")]
+    rows = rows[(rows["call"] != "uncertain") | (rows["detection_limit"] < 0.9)]
     return dict(zip(rows["cell_type"], rows["call"], strict=True))
 
 
@@ -74,7 +77,8 @@ def test_relatives_are_named_and_their_group_is_called(plasma):
     own = calls(found, "p1")
     assert own.pop("gut") == "raised"
     assert sorted(own) == TYPES[5:] and sorted(own.values()) == ["raised", "uncertain"]
-    assert found.uncertain[["cause", "other"]].to_numpy().tolist() == [["relative", min(own, key=own.get)]]
+    doubts = found.uncertain.query("cell_type in @TYPES[3:]")
+    assert doubts[["cause", "other"]].to_numpy().tolist() == [["relative", min(own, key=own.get)]]
     assert "cannot be told from" in found.comparison["reasons"][0]
     assert found.excess["excess"].iloc[-1] == pytest.approx(0.04, abs=0.015)
 
@@ -99,6 +103,40 @@ def test_each_cause_of_doubt_is_told(plasma):
     assert causes == {"kit": {"unlike the controls"}, "noise": {"failed"}, "shallow1": {"too few reads"}}
     assert "noise_meth" not in found.controls
     assert found.comparison.set_index("sample")["role"]["noise"] == "failed control"
+
+
+def test_a_type_is_not_normal_if_no_rise_could_have_been_seen(plasma):
+    samples = joined(plasma.cohort("large", 1, liver=0.85), plasma.cohort("healthy", 1))
+    found = compare(plasma, samples, plasma.cohort("c", 6))
+    rows = found.excess.merge(found.uncertain, how="left").set_index(["sample", "cell_type"])
+    assert set(rows.loc["large1"].loc[TYPES[:3], "cause"]) == {"high limit"}
+    assert rows.loc[("large1", "liver"), "call"] == "raised"
+    assert set(rows.loc["healthy1"].loc[TYPES[3:], "call"]) == {"normal"}
+    assert rows.query("call == 'normal'")["detection_limit"].max() < 1
+    assert rows["lower"].min() >= -1 and found.control_range["lower"].min() >= -1
+
+
+def test_slightly_poor_conversion_of_real_plasma_is_no_tumour(data):
+    people, donors = (read_marker_table(data / f"plasma/{name}.tsv.gz") for name in ("samples", "donors"))
+    healthy = [name for name in people.names if name.startswith("Control")]
+    controls, patients = people.take_names(healthy[::2]), people.take_names(healthy[1::2])
+    meth, depth = patients.meth.round().astype(int), patients.depth.round().astype(int)
+    meth += np.random.default_rng(0).binomial(depth - meth, 0.01)
+    patients = MarkerTable.from_counts(patients.markers, patients.names, meth, depth)
+    kinds = {name: name.rsplit("-", 1)[0] for name in donors.names}
+    sheet = pd.DataFrame({"sample": [controls.names[0], *patients.names], "subject": "ann"})
+    found = deconvolve(
+        marker_frame(patients).join(marker_frame(controls).iloc[:, 3:5]),
+        marker_frame(donors),
+        cell_types=kinds,
+        controls=marker_frame(controls),
+        methods="nnls",
+        sheet=sheet.assign(day=range(len(sheet))),
+    )
+    assert found.excess.query("call == 'raised'")["sample"].nunique() <= 0.15 * len(patients.names)
+    doubted = found.uncertain.query("cause == 'conversion'")[["sample", "cell_type"]]
+    assert doubted["sample"].nunique() >= 0.2 * len(patients.names)
+    assert "risen" not in set(doubted.merge(found.monitoring)["call"])
 
 
 def test_a_small_baseline_group_does_not_fail_the_run(plasma):
@@ -164,3 +202,15 @@ def test_validate_plans_the_limit_that_samples_then_get(plasma, depth, capsys):
     planned = plan["detection_limit"][plan["depth"] == 10 if depth else plan["depth"].isna()].item()
     found = compare(plasma, plasma.cohort("p", 9, depth and 10), controls).excess.query("cell_type == 'liver'")
     assert planned == pytest.approx(found["detection_limit"].median(), rel=0.1)
+
+
+def test_validate_places_the_controls_probes_by_a_manifest(plasma):
+    probes = [f"cg{n:08}" for n in range(len(plasma.markers))]
+    plasma.cohort("c", 10, None).iloc[:, 3:].set_axis(probes).to_csv("controls.tsv", sep="\t", index_label="probe")
+    manifest = plasma.markers.assign(start=lambda m: m["start"] + 10, end=lambda m: m["start"] + 2, probe=probes)
+    manifest.to_csv("manifest.tsv", sep="\t", index=False)
+    plasma.reference.to_csv("atlas.tsv", sep="\t", index=False)
+    arguments = ["validate", "--reference", "atlas.tsv", "--controls", "controls.tsv", "--out", "plan"]
+    assert main(arguments) == 1
+    assert main([*arguments, "--manifest", "manifest.tsv"]) == 0
+    assert pd.read_csv("plan/planning.tsv", sep="\t").set_index("cell_type")["detection_limit"]["liver"] < 0.1

@@ -117,6 +117,15 @@ def test_poor_conversion_is_not_taken_for_a_type_that_is_methylated_where_blood_
     assert found.shifted.mean() > 0.9
 
 
+def test_a_tumour_is_called_where_its_markers_are_the_only_low_ones():
+    """As in a panel of promoters, where nothing could tell poor conversion from it."""
+    plasma = Plasma(8, background=0.98)
+    for levels in (plasma.atlas, plasma.truth):
+        levels[:, 150:200] = 1 - levels[:, 150:200]
+    found = compare_samples(learn(plasma, plasma.draw(30, 300)), *plasma.draw(30, 300, liver=0.05))
+    assert (found.call[:, LIVER] == 1).mean() > 0.9 and not found.unconverted.any()
+
+
 def test_sick_controls_do_not_hide_each_other_or_blunt_the_test():
     plasma = Plasma(5)
     healthy, sick, patients = plasma.draw(14), plasma.draw(2, liver=0.1), plasma.draw(5, liver=0.04)

@@ -113,7 +113,7 @@ def test_the_figures_are_files_and_names_stay_text(page, study):
 
 
 def test_each_type_is_called_in_words(page, study):
-    assert set(view(page, WELL).values()) == {"normal"}
+    assert sorted(view(page, WELL).values())[:2] == ["cannot tell", "normal"]  # no rise of neutrophils could be seen
     assert set(view(page, "thin").values()) == {"too few reads to tell"}
     assert set(view(page, "odd").values()) == {"no call: unlike the controls"}
     view(page, "junk")
@@ -121,7 +121,7 @@ def test_each_type_is_called_in_words(page, study):
     calls = view(page, GUT)
     assert calls["<i>gut</i> (sum)"] == "raised"
     assert {calls["colon"], calls["rectum"]} in ({"raised", f"cannot be told from {n}"} for n in ("colon", "rectum"))
-    assert [name for name, call in view(page, "draw1").items() if call != "normal"] == ["lung"]
+    assert [name for name, call in view(page, "draw1").items() if call not in ("normal", "cannot tell")] == ["lung"]
     lung = study[0].excess.query("sample == 'draw1' and cell_type == 'lung'").iloc[0]
     healthy = study[0].control_range.set_index("cell_type").loc["lung"]
     shown = " to ".join(column(page, "#sample-calls", position)[0] for position in (3, 5, 6, 7)).split(" to ")
@@ -205,7 +205,7 @@ def test_each_patient_prints_on_one_page(page):
     results = [
         "Raised: lung",
         "Raised: ",
-        "Nothing is raised",
+        "Nothing is seen to be raised. Cannot tell for neutrophil.",
         "Too few reads to tell",
         "No call: unlike",
         "No call: failed",

@@ -65,6 +65,14 @@ def test_a_draw_unlike_the_controls_is_passed_over():
     ]
 
 
+def test_a_draw_with_too_few_reads_is_not_unchanged():
+    plasma = Plasma(2)
+    draws = joined(plasma.cohort("deep", 1), plasma.cohort("thin", 1, 1))
+    sheet = pd.DataFrame({"sample": ["deep1", "thin1"], "subject": "ann", "day": [0, 7]})
+    found = deconvolve(draws, plasma.reference, controls=plasma.cohort("c", 20), sheet=sheet, methods="nnls")
+    assert set(found.monitoring["call"]) == {"uncertain"}
+
+
 def test_one_draw_has_a_course_and_no_change():
     found = follow(Plasma(5), [0.1])
     assert len(found.time_course) == 7 and found.monitoring.empty

@@ -19,14 +19,17 @@ def test_a_patient_is_scored_against_the_baseline_group_and_later_against_a_copy
     write_project(tmp_path, sheet, atlas="atlas.tsv", methods=["nnls"])
     cytosift(tmp_path, "run")
     together = table(tmp_path / TARGET).query("sample == 'before1'").reset_index(drop=True)
-    assert together.query("call != 'normal'")[["cell_type", "call"]].to_numpy().tolist() == [["liver", "raised"]]
+    assert together.query("call in ['raised', 'lowered']")[["cell_type", "call"]].to_numpy().tolist() == [
+        ["liver", "raised"]
+    ]
     changes = table(tmp_path / "results/monitoring.tsv").query("call != 'unchanged'")
     assert changes[["sample", "cell_type", "call"]].to_numpy().tolist() == [["after1", "liver", "fallen"]] * 2
     assert planned(tmp_path) == {}
 
     shutil.copy(tmp_path / "results/controls.tsv", tmp_path / "frozen.tsv")
+    shutil.copy(tmp_path / "results/atlas.tsv", tmp_path / "frozen_atlas.tsv")
     alone = {"sample": ["before1"], "file": "counts.tsv"}
-    write_project(tmp_path, alone, atlas="atlas.tsv", methods=["nnls"], controls="frozen.tsv")
+    write_project(tmp_path, alone, atlas="frozen_atlas.tsv", methods=["nnls"], controls="frozen.tsv")
     cytosift(tmp_path, "run", TARGET)
     pd.testing.assert_frame_equal(table(tmp_path / TARGET), together, check_exact=True)
     assert not (tmp_path / "results/monitoring.tsv").exists()

@@ -33,7 +33,8 @@ UNCERTAIN = "uncertain"
 FIGURES = ("excess", "lower", "upper", "p", "detection_limit")
 # Why a sample's calls are all uncertain; or else its status is COMPARED.
 COMPARED, FAILED, UNLIKE, TOO_FEW_CONTROLS = "compared", "failed", "unlike the controls", "too few controls"
-TOO_FEW_READS, RELATIVE = "too few reads", "relative"
+# Why one type's call is.
+TOO_FEW_READS, RELATIVE, INSENSITIVE, CONVERSION = "too few reads", "relative", "high limit", "conversion"
 
 
 @dataclass(frozen=True, eq=False)
@@ -195,7 +196,8 @@ def _warn_of_differences(samples: MarkerTable, controls: MarkerTable) -> None:
 
 
 def _by_type(found: Comparison, columns: Sequence[str]) -> pd.DataFrame:
-    cause = np.select([found.instead_of >= 0, found.too_few_reads], [RELATIVE, TOO_FEW_READS], "")
+    doubts = [found.unconverted, found.instead_of >= 0, found.too_few_reads, found.insensitive]
+    cause = np.select(doubts, [CONVERSION, RELATIVE, TOO_FEW_READS, INSENSITIVE], "")
     table = {name: rounded(getattr(found, name)) for name in FIGURES} | {
         "p": significant(found.p),
         "call": np.where(cause == "", CALLS[found.call], UNCERTAIN),
@@ -209,8 +211,8 @@ def _ranges(panel: Panel, columns: Sequence[str]) -> pd.DataFrame:
     """Where 95% of healthy people lie, if they are measured as the controls typically were."""
     null = panel.calibration.null(panel.held_out)
     values = {
-        "lower": null.lowest(TAIL),
-        "upper": null.highest(TAIL),
+        "lower": null.lowest(TAIL).clip(-1),
+        "upper": null.highest(TAIL).clip(max=1),
         "detection_limit": null.detection_limit(panel.levels),
     }
     typical = {name: rounded(np.median(value, axis=0)[: len(columns)]) for name, value in values.items()}
@@ -231,6 +233,8 @@ def _reasons(found: Comparison, row: int, columns: Sequence[str], suspect: bool)
         yield f"unlike the controls: its levels are shifted throughout, {advice}"
     if found.unlike[row]:
         return
+    if len(doubted := np.flatnonzero(found.unconverted[row])):
+        yield f"the rise of {named(doubted)} cannot be told from poorer conversion than the controls'"
     rivals = found.instead_of[row]
     for kind in np.unique(rivals[rivals >= 0]):
         change = "rise" if found.call[row, kind] > 0 else "fall"

@@ -29,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", metavar="DIR", type=Path, help=f"for the tables; {PROJECT_OUT} in a project")
     add("--background", metavar="A,B", default="", help="the types or groups that make up most of a sample")
     add("--controls", metavar="TABLE", help="healthy samples, to say what excess over them each depth can show")
+    add("--manifest", metavar="TABLE", help="probes' positions, to join the controls' arrays with the atlas")
     add("--seed", default=0, metavar="N", type=whole_number)
     add_cell_groups(parser)
 
@@ -45,13 +46,15 @@ def run(args: argparse.Namespace) -> None:
         groups, out = project_groups | groups, out or PROJECT_OUT
     paths = {name: out / f"{name}.tsv" for name in TABLES} if out else {}
     plan_path = out and out / "planning.tsv"
-    refuse_overwriting([reference, args.cell_types, args.controls], filter(None, [*paths.values(), plan_path]))
+    refuse_overwriting(
+        [reference, args.cell_types, args.controls, args.manifest], filter(None, [*paths.values(), plan_path])
+    )
     if out:
         refuse_users_files(out, [path.name for path in paths.values()] + ["planning.tsv"] * bool(args.controls))
     atlas = _read(reference, build, args.cell_types)
     check_references(atlas)
     background = [name.strip() for name in args.background.split(",") if name.strip()]
-    plan = _plan(args.controls, atlas, groups) if args.controls else None
+    plan = _plan(args.controls, args.manifest, atlas, groups) if args.controls else None
     found = validate_atlas(atlas, groups, background, args.seed)
 
     if out:
@@ -70,7 +73,7 @@ def run(args: argparse.Namespace) -> None:
         print(
             limits.rename(columns="{:g}".format)
             .rename(columns={"nan": "array"})
-            .to_string(float_format="{:.2%}".format)
+            .to_string(float_format=lambda limit: f"{limit:.2%}" if limit < 1 else "none")
         )
         if plan_path:
             write_table(plan_path, plan)
@@ -82,12 +85,14 @@ def run(args: argparse.Namespace) -> None:
         log.info("Wrote %s", path)
 
 
-def _plan(controls: str, atlas: "Atlas", groups: dict[str, list[str]]) -> "pd.DataFrame":
+def _plan(controls: str, manifest: str | None, atlas: "Atlas", groups: dict[str, list[str]]) -> "pd.DataFrame":
     from workflow_lib.analysis.controls import learn_controls, match_controls
     from workflow_lib.analysis.planning import plan_depths
+    from workflow_lib.atlas.manifest import read_manifest
     from workflow_lib.atlas.marker_tables import read_marker_table
 
-    return plan_depths(learn_controls(*match_controls(read_marker_table(controls), None, atlas), groups))
+    probes = read_manifest(manifest) if manifest else None
+    return plan_depths(learn_controls(*match_controls(read_marker_table(controls), None, atlas, probes), groups))
 
 
 def _of_project() -> tuple[str, str, dict[str, list[str]]]:

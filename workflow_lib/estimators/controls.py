@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from workflow_lib.estimators.controls_baseline import N_SHIFTS, Baseline, Measured
-from workflow_lib.estimators.controls_fit import FREE, Equations, Fit, Flags, estimators, fit_samples
+from workflow_lib.estimators.controls_baseline import LOW_SHIFT, N_SHIFTS, Baseline, Measured
+from workflow_lib.estimators.controls_fit import EVIDENT, FREE, Equations, Fit, Flags, estimators, fit_samples
 from workflow_lib.estimators.controls_null import Z_POWER, Null
-from workflow_lib.estimators.controls_panel import Panel, gather, measured, scatter_limit, take
+from workflow_lib.estimators.controls_panel import BULK, Panel, gather, measured, scatter_limit, take
 from workflow_lib.estimators.simplex import one_thread
 from workflow_lib.tables import Floats
 
@@ -28,6 +28,8 @@ RESEMBLANCE = 0.1  # the part of a type's evidence that its donor may give to a 
 SMALL, MAX_DOUBT = 6.0, 0.5  # a small excess, in standard errors; and the further part that it may give
 MIN_SHIFTS = (0.015, 0.015, 0.04)  # of high, low and middle levels; a smaller one is allowed for without a word
 TOO_FEW_READS = 0.025  # a standard error from counting alone, which would hide a tenth of the sample
+MAX_LIMIT = 1 / 3  # a test that could miss this much of the sample cannot call it normal
+DISTINCT = 0.2  # the part of a type's evidence that must differ from poor conversion, for the two to be weighed
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +44,8 @@ class Comparison:
     call: NDArray[np.int8]  # 1 raised, -1 lowered, 0 neither
     instead_of: NDArray[np.intp]  # the called type whose change may be this type's, whose figures assume so; or -1
     too_few_reads: Flags
+    insensitive: Flags  # not called, but even a large rise might not have been
+    unconverted: Flags  # called raised, but poor conversion explains as much
     scatter: Floats  # (n_samples,), what no cell type explains, as a variance relative to the controls'
     scattered: Flags  # (n_samples,), beyond the controls' range in that
     shifted: Flags  # (n_samples,), beyond it in all high, low or middle levels at once
@@ -164,12 +168,32 @@ def _conclude(
     shifts = np.where(
         baseline.has_levels * abs(excess[:, n_columns:]) > MIN_SHIFTS, np.minimum(above, below)[:, n_columns:], 1
     )
-    figures = *np.minimum([excess, *null.interval(excess)], 1), p, limit, call, instead_of, few
+    unconverted = np.zeros(excess.shape, bool)
+    for row, column in zip(*np.nonzero((call[:, :n_columns] > 0) & baseline.has_levels[LOW_SHIFT]), strict=True):
+        unconverted[row, column] = _like_poor_conversion(take(equations, row), panel, baseline, column)
+    # The bulk of healthy blood has a wide normal range, so there only a limit that cannot be reached is too high.
+    room = 1 - (excess[:, :n_types] * (call[:, :n_types] > 0)).sum(axis=1, keepdims=True)
+    insensitive = limit >= np.minimum(room, np.where(panel.calibration.shares > BULK, 1, MAX_LIMIT))
+    doubts = instead_of, few, insensitive & (call == 0), unconverted
+    figures = *np.clip([excess, *null.interval(excess)], -1, 1), p, limit, call, *doubts
     scatter = fit.scatter / np.median(panel.held_out.scatter)
     scattered = fit.unexplained > scatter_limit(panel.held_out, fit, FALSE_UNLIKE)
     shifted = shifts.min(axis=1) < FALSE_UNLIKE / (2 * N_SHIFTS)
     fields: list[Any] = [*(values[:, :n_columns] for values in figures), scatter, scattered, shifted]
     return Comparison(*fields)
+
+
+def _like_poor_conversion(equations: Equations, panel: Panel, baseline: Baseline, column: int) -> bool:
+    """Whether a rise of all low levels explains about as much as this column's rise, and leaves no need for it."""
+    n_columns, n_types = panel.sums.shape
+    prior, shift = np.tile(equations.prior, (2, 1)), n_types + LOW_SHIFT
+    prior[:, :n_types] = np.where(panel.sums[column] > 0, baseline.variances[:n_types], prior[:, :n_types])
+    prior[:, shift] = baseline.variances[shift], FREE
+    estimator, variance = estimators(equations.gram[None], prior, panel.sums)
+    z = (estimator @ equations.linear - panel.calibration.centre) / np.sqrt(variance)
+    (alone, beside), of_shift = z[:, column], z[0, n_columns + LOW_SHIFT]
+    distinct = variance[0, column] > DISTINCT * variance[1, column]
+    return bool(distinct and beside < EVIDENT and of_shift > NEEDED and alone**2 < of_shift**2 + NEEDED**2)
 
 
 def _rivals(z: Floats, kind: int, leak: Floats, spread: Floats) -> Flags:

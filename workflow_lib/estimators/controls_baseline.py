@@ -15,6 +15,7 @@ from workflow_lib.estimators.controls_types import Types
 from workflow_lib.tables import Floats
 
 N_SHIFTS = 3  # of all high levels, all low ones and all middle ones
+LOW_SHIFT = 1  # the one that poor conversion causes
 MIN_SHIFT = 0.001  # a standard deviation that even controls which happen to agree must allow
 MIN_SHIFTED = 10  # markers
 MAX_FACTORS, CONTROLS_PER_FACTOR = 5, 6

@@ -5,7 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from workflow_lib.analysis.controls import COMPARED, FAILED, RELATIVE, TOO_FEW_CONTROLS, TOO_FEW_READS, UNLIKE
+from workflow_lib.analysis.controls import (
+    COMPARED,
+    CONVERSION,
+    FAILED,
+    INSENSITIVE,
+    RELATIVE,
+    TOO_FEW_CONTROLS,
+    TOO_FEW_READS,
+    UNLIKE,
+)
 from workflow_lib.analysis.results import Results
 from workflow_lib.report.wording import percent, several
 
@@ -15,7 +24,9 @@ WORDS = {
     RAISED: "raised",
     LOWERED: "lowered",
     RELATIVE: "cannot be told from a called type",
+    CONVERSION: "raised, or poorly converted",
     NORMAL: "normal",
+    INSENSITIVE: "cannot tell",
     TOO_FEW_READS: "too few reads to tell",
     UNLIKE: "no call: unlike the controls",
     FAILED: "no call: failed",
@@ -23,6 +34,7 @@ WORDS = {
 }
 # Orange against blue, and dark against light, so that every kind of colour blindness tells them apart.
 COLOURS = {RAISED: "#B84400", LOWERED: "#56B4E9", RELATIVE: "#F5CF87", NORMAL: "#F1F3F5"}
+UNSEEN = [TOO_FEW_READS, INSENSITIVE]  # even a large rise could be missed
 PATIENT, CONTROL, SUSPECT, FAILED_CONTROL = "patient", "control", "suspect control", "failed control"
 
 
@@ -75,9 +87,9 @@ def arrange_excess(results: Results, samples: pd.Index) -> Excess | None:
 
     people = results.comparison.set_index("sample").fillna({"reasons": ""})
     noted: dict[str, dict[str, list[str]]] = {name: {} for name in people.index}
-    called = rows[rows["state"].isin([RAISED, LOWERED, TOO_FEW_READS])]
+    called = rows[rows["state"].isin([RAISED, LOWERED, CONVERSION, *UNSEEN])]
     for row in called.sort_values("excess", key=abs, ascending=False, kind="stable").itertuples():
-        amount = f" {signed(row.excess)}" if row.state != TOO_FEW_READS else ""
+        amount = f" {signed(row.excess)}" if row.state not in UNSEEN else ""
         rival = f" (or {row.rivals})" if row.rivals else ""
         noted[row.sample].setdefault(row.state, []).append(f"{row.cell_type}{rival}{amount}")
     n_types = len(results.control_range)
@@ -104,12 +116,18 @@ def control_levels(results: Results, names: pd.Index) -> pd.DataFrame:
 def _finding(status: str, noted: dict[str, list[str]], n_types: int) -> tuple[str, str]:
     if status != COMPARED:
         return f"{WORDS[status].capitalize()}.", "doubtful"
-    unread = noted.get(TOO_FEW_READS, [])
+    unread, unclear, doubted = (noted.get(state, []) for state in (TOO_FEW_READS, INSENSITIVE, CONVERSION))
     if len(unread) == n_types:
         return "Too few reads to tell.", "doubtful"
     parts = [f"{state.capitalize()}: {several(noted[state])}." for state in (RAISED, LOWERED) if state in noted]
-    if RAISED not in noted:
-        parts.insert(0, "Nothing is seen to be raised." if unread else "Nothing is raised.")
+    if doubted:
+        parts.append(f"Raised, or poorly converted: {several(doubted)}.")
+    elif RAISED not in noted and len(unread + unclear) < n_types:
+        parts.insert(0, "Nothing is seen to be raised." if unread or unclear else "Nothing is raised.")
     if unread:
         parts.append(f"Too few reads to tell for {several(unread)}.")
-    return " ".join(parts), RAISED if RAISED in noted else "doubtful" if unread else NORMAL
+    if unclear:
+        parts.append(f"Cannot tell for {several(unclear)}.")
+    # A type that swings widely in healthy blood is unclear in everyone, which is no mark against this sample.
+    doubtful = unread or doubted or 2 * len(unclear) > n_types
+    return " ".join(parts), RAISED if RAISED in noted else "doubtful" if doubtful else NORMAL

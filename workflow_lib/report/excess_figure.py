@@ -10,14 +10,20 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from workflow_lib.analysis.controls import FAILED, RELATIVE, TOO_FEW_READS, UNLIKE
+from workflow_lib.analysis.controls import CONVERSION, FAILED, INSENSITIVE, RELATIVE, TOO_FEW_READS, UNLIKE
 from workflow_lib.report.canvas import INK, WIDTH, Hover, Plot
 from workflow_lib.report.cohort import Cohort
 from workflow_lib.report.excess import COLOURS, LOWERED, NORMAL, RAISED, SUSPECT, WORDS, Excess, signed
 from workflow_lib.report.wording import short
 
 NAMED_ROWS, ROW = 50, 0.2  # over all blocks; inches
-FILLS = COLOURS | {TOO_FEW_READS: "#BFC4CA", UNLIKE: "#7B8189", FAILED: "#2B2F33"}
+FILLS = COLOURS | {
+    CONVERSION: "#C9A0C4",
+    INSENSITIVE: "#D9DCE0",
+    TOO_FEW_READS: "#BFC4CA",
+    UNLIKE: "#7B8189",
+    FAILED: "#2B2F33",
+}
 SIGNS = {RAISED: "▲", LOWERED: "▼", RELATIVE: "?"}
 HEADING: dict[str, Any] = {"weight": "bold", "ha": "right", "va": "bottom"}
 NUMBERED = 0.5  # inches of a cell that holds its excess
@@ -99,7 +105,7 @@ def _block(
     else:
         # A row may be thinner than a pixel, and no call may vanish.
         axes.set_yticks([])
-        for call in (RELATIVE, LOWERED, RAISED):
+        for call in (CONVERSION, RELATIVE, LOWERED, RAISED):
             lines, middles = np.nonzero(state == call)
             ends = (middles[:, None] + [-0.5, 0.5, np.nan]).ravel()
             axes.plot(ends, lines.repeat(3), color=FILLS[call], lw=1, solid_capstyle="butt", clip_on=False, zorder=1)

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
-from workflow_lib.analysis.controls import COMPARED, FAILED, TOO_FEW_CONTROLS, TOO_FEW_READS, UNLIKE
+from workflow_lib.analysis.controls import COMPARED, CONVERSION, FAILED, TOO_FEW_CONTROLS, TOO_FEW_READS, UNLIKE
 from workflow_lib.report.cohort import Cohort
-from workflow_lib.report.excess import FAILED_CONTROL, LOWERED, NORMAL, RAISED, SUSPECT, Excess
+from workflow_lib.report.excess import FAILED_CONTROL, LOWERED, NORMAL, RAISED, SUSPECT, UNSEEN, Excess
 from workflow_lib.report.wording import count, percent, several, when
 from workflow_lib.stats.study import Study
 
@@ -51,7 +51,7 @@ def opening(cohort: Cohort) -> Opening | None:
         return Opening(headline, "doubtful", f"{reason[0].upper()}{reason[1:]}.")
     noun = "patient sample" if study.subjects.reindex(patients.index).dropna().duplicated().any() else "patient"
     states = excess.wide("state").loc[patients.index]
-    judged = int(((patients["status"] == COMPARED) & (states != TOO_FEW_READS).any(axis=1)).sum())
+    judged = int(((patients["status"] == COMPARED) & ~states.isin(UNSEEN).all(axis=1)).sum())
     notes = list(_notes(excess, states, cohort.qc["verdict"]))
     raised, controls = excess.raised, count(len(excess.controls), "control")
     n = raised["sample"].nunique()
@@ -60,6 +60,8 @@ def opening(cohort: Cohort) -> Opening | None:
         return Opening(f"No patient {why}.", "doubtful", "", [], notes)
     if len(patients) == 1:
         found = f"is raised in {several(raised['cell_type'])}" if n else "has no raised cell type"
+        if not n and (states == CONVERSION).any(axis=None):
+            found = "is either raised or poorly converted"
         headline = f"{patients.index[0]} {found}, compared with {controls}."
     else:
         headline = (
@@ -68,7 +70,8 @@ def opening(cohort: Cohort) -> Opening | None:
         if judged < len(patients):
             headline += f" {len(patients) - judged:,} more cannot be called."
     rises = list(_rises(excess, study)) if len(raised) <= SPELLED_OUT else []
-    return Opening(headline, RAISED if n else NORMAL, _remark(excess, judged), rises, notes)
+    tone = RAISED if n else "doubtful" if (states == CONVERSION).any(axis=None) else NORMAL
+    return Opening(headline, tone, _remark(excess, judged), rises, notes)
 
 
 def draw_label(study: Study, sample: str) -> str:
@@ -91,7 +94,8 @@ def _remark(excess: Excess, judged: int) -> str:
     remark += "."
     controls = excess.people.loc[excess.controls.intersection(excess.samples)]
     if len(controls):
-        remark += f" Among the controls, it happened to {(controls['tone'] == RAISED).sum():,} of {len(controls):,}."
+        remark += f" Among the controls, it happened to {(controls['tone'] == RAISED).sum():,} of {len(controls):,}"
+        remark += ", without those set aside." if (excess.people["role"] == SUSPECT).any() else "."
     if len(raised) <= SPELLED_OUT:
         return remark
     by_type = (f"{name} ({n:,})" for name, n in raised["cell_type"].value_counts().items())
@@ -127,6 +131,10 @@ def _notes(excess: Excess, states: pd.DataFrame, verdicts: pd.Series) -> Iterato
             people.index[patient & (people["status"] == UNLIKE)],
             "No cell type explains the difference, so no call is made. Suspect another kit, batch or tube, or a tissue "
             "that the atlas lacks.",
+        ),
+        "Raised, or poorly converted": (
+            having(CONVERSION),
+            "Unconverted cytosines would explain the rise as well. Compare the conversion with the controls'.",
         ),
         "Failed": (people.index[patient & (people["status"] == FAILED)], "No call is made. The reasons are below."),
         "Too few reads to tell": (having(TOO_FEW_READS), f"Even a large rise could be missed, in {several(unread)}."),

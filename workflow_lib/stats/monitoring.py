@@ -5,7 +5,15 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import pandas as pd
 
-from workflow_lib.analysis.controls import COMPARED, UNCERTAIN, Controls, rounded, significant
+from workflow_lib.analysis.controls import (
+    COMPARED,
+    CONVERSION,
+    TOO_FEW_READS,
+    UNCERTAIN,
+    Controls,
+    rounded,
+    significant,
+)
 from workflow_lib.analysis.results import Results
 from workflow_lib.analysis.verdict import FAIL
 from workflow_lib.estimators.controls_changes import Draws, change, from_intervals, measure_draws
@@ -21,8 +29,8 @@ def monitor(results: Results, study: Study, controls: Controls | None) -> dict[s
     assert study.draws is not None
     draws = study.draws[study.draws.index.isin(results.samples.names)]
     if controls is not None and controls.panel is not None:
-        assert results.excess is not None and results.comparison is not None
-        table, measure = results.excess, "excess"
+        assert results.excess is not None and results.comparison is not None and results.uncertain is not None
+        table, measure = results.excess.merge(results.uncertain, how="left", on=["sample", "cell_type"]), "excess"
         usable = results.comparison.set_index("sample")["status"] == COMPARED
     else:
         table, measure = pd.concat([results.proportions, results.grouped]), "proportion"
@@ -33,7 +41,7 @@ def monitor(results: Results, study: Study, controls: Controls | None) -> dict[s
     wide = table.pivot(index="sample", columns="cell_type")
 
     def values(column: str, names: pd.Series | pd.Index) -> np.ndarray:
-        return wide[column].loc[names, types].to_numpy(object if column == "call" else float)
+        return wide[column].loc[names, types].to_numpy(object if column in ("call", "cause") else float)
 
     def genomes(names: pd.Series | pd.Index) -> np.ndarray:
         return study.table[study.columns.concentration][names].to_numpy()[:, None] * GENOMES_PER_NG
@@ -49,12 +57,21 @@ def monitor(results: Results, study: Study, controls: Controls | None) -> dict[s
     called = np.where(found.change > 0, "risen", "fallen")
     called = np.where(found.p < FALSE_CHANGES / (2 * len(types)), called, "unchanged")
     known = (usable[pairs["sample"]].to_numpy() & usable[pairs["earlier"]].to_numpy())[:, None] & np.isfinite(found.p)
-    changes = vars(found) | {"p": significant(found.p), "call": np.where(known, called, UNCERTAIN)}
+    if measure == "excess":
+        known &= ~_doubtful(called, *(values("cause", pairs[side]) for side in ("earlier", "sample")))
+    changes = {name: value.clip(-1, 1) for name, value in vars(found).items()}
+    changes |= {"p": significant(found.p), "call": np.where(known, called, UNCERTAIN)}
     if study.columns.concentration:
         scaled = change(before, after, [genomes(pairs["earlier"]), genomes(pairs["sample"])])
         changes |= dict(zip(IN_GENOMES, (scaled.change, scaled.lower, scaled.upper), strict=True))
     draws = draws.rename_axis("sample").reset_index()[["subject", "sample", "day", "elapsed"]]
     return {"time_course": _long(draws, types, measure, course), "monitoring": _long(pairs, types, measure, changes)}
+
+
+def _doubtful(called: np.ndarray, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """From each draw's cause of doubt: a large change could be missed, or the higher draw may be poorly converted."""
+    blind = (before == TOO_FEW_READS) | (after == TOO_FEW_READS)
+    return np.where(called == "unchanged", blind, np.where(called == "risen", after, before) == CONVERSION)
 
 
 def _pairs(draws: pd.DataFrame, usable: pd.Series) -> Iterator[tuple[str, ...]]:
