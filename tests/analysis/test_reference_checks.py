@@ -77,6 +77,11 @@ def test_sound_references_pass_at_any_depth(seed, replicates, depth):
     assert atlas_doubts(atlas) == ()
 
 
+def test_types_that_share_no_pattern_do_not_pass_for_inverted():
+    for levels in np.random.default_rng(0).choice([0.05, 0.95], (40, 7, 200)):
+        assert atlas_doubts(Atlas(MarkerTable(pd.DataFrame(index=range(200)), tuple(TYPES), levels), tuple(TYPES))) == ()
+
+
 def test_distance_is_net_of_counting_error():
     rng = np.random.default_rng(0)
     levels, reads = rng.uniform(0.2, 0.6, 5000) + np.array([[0], [0.2]]), rng.poisson(6, (2, 5000))

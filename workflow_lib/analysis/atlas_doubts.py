@@ -9,6 +9,7 @@ import numpy as np
 
 from workflow_lib.analysis.likeness import (
     MIN_SHARED,
+    STANDARD_ERRORS,
     Likeness,
     compare,
     held_out_blends,
@@ -110,11 +111,11 @@ def _unlike_the_others(atlas: Atlas) -> Iterator[str]:
     # Among a few types, one can be the only one of its lineage, and so differ at most markers.
     many = len(levels) >= MANY_TYPES
     for index in sorted({*order[:3], best.argmin()}):
-        as_is, inverted = _departures(levels, index)
+        as_is, inverted, chance = _departures(levels, index)
         middle = order[order != index][len(order) // 2]
         usual = _departures(np.delete(levels, index, axis=0), middle - (middle > index))[0]
         name = atlas.cell_types[index]
-        if as_is > max(0.5 if many else 0.9, usual + 0.25, inverted + 0.25):
+        if as_is > max(0.5 if many else 0.9, usual + 0.25, inverted + max(0.25, chance)):
             yield f"the reference for {name} is the opposite of the others: its calls are probably inverted"
         elif (
             many
@@ -128,16 +129,20 @@ def _unlike_the_others(atlas: Atlas) -> Iterator[str]:
             )
 
 
-def _departures(levels: Floats, index: int) -> tuple[float, float]:
-    """At the other types' markers, how often this type departs from the majority: as it is, and inverted."""
+def _departures(levels: Floats, index: int) -> tuple[float, float, float]:
+    """At the other types' markers, how often this type departs from the majority: as it is, and inverted.
+
+    The third number is how far these two may differ by chance.
+    """
     others = np.delete(levels, index, axis=0)
     majority = median_levels(others)
     apart = (abs(others - majority) >= DISTINCT_LEVEL).sum(axis=0)
     markers = (apart >= 1) & (apart <= max(1, len(others) // 4)) & np.isfinite(levels[index])
     if markers.sum() < MIN_SHARED:
-        return np.nan, np.nan
+        return np.nan, np.nan, np.nan
     own, majority = levels[index, markers], majority[markers]
-    return float(np.mean(abs(own - majority) >= DEPARTURE)), float(np.mean(abs(1 - own - majority) >= DEPARTURE))
+    as_is, inverted = (float(np.mean(abs(values - majority) >= DEPARTURE)) for values in (own, 1 - own))
+    return as_is, inverted, STANDARD_ERRORS / len(own) ** 0.5
 
 
 def _blends(atlas: Atlas, likeness: Likeness) -> Iterator[str]:
