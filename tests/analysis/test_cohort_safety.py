@@ -180,6 +180,20 @@ def test_gaps_in_the_atlas_send_no_share_to_a_relative(method, gaps):
     np.testing.assert_allclose(shares(sequenced(rng, truth @ levels, 500), atlas, method), truth, atol=0.05)
 
 
+@pytest.mark.parametrize(("ref_depth", "verdict"), [(5, "warn"), (30, "ok")])
+def test_shallow_references_send_no_share_to_a_relative(ref_depth, verdict):
+    rng = np.random.default_rng(0)
+    levels, truth = rng.uniform(0.15, 0.85, (5, 2000)), np.array([[0.6, 0, 0.2, 0.2, 0]])
+    levels[1] = levels[0] + rng.normal(0, 0.12, 2000)
+    samples, atlas = sequenced(rng, truth @ levels, 100), atlas_of(rng, levels, ref_depth)
+    assert shares(samples, atlas, "nnls")[0, 1] > 0.1
+    assert judge(samples, atlas)["verdict"].item() == verdict
+    found, lower, upper = estimate("adaptive", samples, atlas, Settings()).values[..., :5]
+    assert ((lower <= truth) & (truth <= upper)).all()
+    if verdict == "ok":
+        np.testing.assert_allclose(found, truth, atol=0.06)
+
+
 @pytest.mark.parametrize("differ", ["depth", "markers"])
 def test_groups_that_differ_only_in_coverage_give_few_findings(differ):
     rng, tests = np.random.default_rng(0), []

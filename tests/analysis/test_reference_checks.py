@@ -74,12 +74,14 @@ def test_sound_references_pass_at_any_depth(seed, replicates, depth):
     table = MarkerTable.from_counts(levels[[]], list(levels), rng.binomial(reads, levels.T), reads)
     atlas = Atlas(table, tuple(labels(levels).values()))
     check_references(atlas)
-    assert atlas_doubts(atlas) == ()
+    assert all(depth <= 5 and "too few reads" in doubt.text for doubt in atlas_doubts(atlas))
 
 
 def test_types_that_share_no_pattern_do_not_pass_for_inverted():
     for levels in np.random.default_rng(0).choice([0.05, 0.95], (40, 7, 200)):
-        assert atlas_doubts(Atlas(MarkerTable(pd.DataFrame(index=range(200)), tuple(TYPES), levels), tuple(TYPES))) == ()
+        assert (
+            atlas_doubts(Atlas(MarkerTable(pd.DataFrame(index=range(200)), tuple(TYPES), levels), tuple(TYPES))) == ()
+        )
 
 
 def test_distance_is_net_of_counting_error():

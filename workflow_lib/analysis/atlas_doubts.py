@@ -8,17 +8,20 @@ from typing import NamedTuple
 import numpy as np
 
 from workflow_lib.analysis.likeness import (
+    ENOUGH_READS,
     MIN_SHARED,
     STANDARD_ERRORS,
     Likeness,
     compare,
     held_out_blends,
+    marker_weights,
     most_variable,
     other_donors,
     shares_of_type,
 )
 from workflow_lib.analysis.reference_checks import LIKELY, MINOR_SHARE, UNRELATED, describe, unlike_their_types
 from workflow_lib.atlas.own_markers import DISTINCT_LEVEL, median_levels
+from workflow_lib.io.spreadsheet import listing
 from workflow_lib.tables import Atlas, Floats
 
 # A mixture's distance from a reference, over the nearest single type's, or its own type's. Sound ones: 0.54 and 0.39.
@@ -31,6 +34,7 @@ LARGE_DIFFERENCE, FEW_LARGE = 0.4, 0.005  # replicates differ by so much at unde
 AMONG = 1.3  # times the distance between a type's replicates; CD8 T cells are twice that from CD4
 MANY_TYPES = 6
 DEPARTURE = 0.3  # in level
+NOISY = 0.5  # a type's counting variance, over its true squared distance from the nearest type
 NUMBERED = re.compile(
     r"(.*?[a-z].*?)(?:[-_. |]+(?:rep|replicate|donor|gsm|r|d)?[-_. ]?|(?<=[a-z]{4})(?<!cd))\d+", re.IGNORECASE
 )
@@ -52,6 +56,7 @@ def atlas_doubts(atlas: Atlas) -> tuple[Doubt, ...]:
         *_unlabelled_replicates(atlas, likeness),
         *(Doubt(text, grave=False) for text in _stray_replicates(atlas, likeness)),
         *(Doubt(text, grave=True) for text in _unlike_the_others(atlas)),
+        *(Doubt(text, grave=False) for text in _shallow_types(atlas)),
         *(Doubt(text, grave=enough) for text in _blends(atlas, likeness)),
     ]
     return tuple(sorted(doubts, key=lambda doubt: not doubt.grave)[:3])
@@ -99,6 +104,23 @@ def _stray_replicates(atlas: Atlas, likeness: Likeness) -> Iterator[str]:
                 f"reference {describe(atlas, row)} is as near to the replicates of {atlas.cell_types[other]} as they "
                 "are to each other, so their shares cannot be told apart: if it is one of them, correct its label"
             )
+
+
+def _shallow_types(atlas: Atlas) -> Iterator[str]:
+    """Counting error makes a type look unlike its own DNA, whose share then goes to its relatives."""
+    table = atlas.pooled
+    if table.depth is None:
+        return
+    weights = np.isfinite(table.levels) * (table.depth >= 2) * marker_weights(table.depth)
+    variance = np.nan_to_num(table.levels * (1 - table.levels)) / np.maximum(table.depth - 1, 1)
+    counting = (weights * variance).sum(axis=1) / np.maximum(weights.sum(axis=1), 1e-12)
+    distance = compare(Atlas(table, atlas.cell_types)).distance + np.diag(np.full(len(counting), np.inf))
+    shallow = (counting > NOISY * np.fmin.reduce(distance, axis=1)) & (np.median(table.depth, axis=1) < ENOUGH_READS)
+    if shallow.any():
+        yield (
+            f"the references for {listing(np.array(atlas.cell_types)[shallow])} have too few reads to be told well "
+            "from their relatives, which may get their shares: use deeper references, more of them, or wider markers"
+        )
 
 
 def _unlike_the_others(atlas: Atlas) -> Iterator[str]:

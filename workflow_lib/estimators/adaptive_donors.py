@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from workflow_lib.estimators.adaptive_shallow import calibrated
 from workflow_lib.tables import Floats
 
 ENOUGH_READS = 25  # at which a replicate's sampling error is about the size of its donor's own deviation
@@ -55,13 +56,15 @@ def learn_donors(levels: Floats, depth: Floats, type_index: NDArray[np.intp], *,
     means = member @ (weights * np.nan_to_num(levels)) / np.where(known, member @ weights, np.nan)
     background = np.median(means, axis=0) if known.all() else np.nanmedian(means, axis=0)
     means = _fill_gaps(np.where(known, means, background), known)
-    contrast, binomial = means - background, np.maximum(means * (1 - means), 0)
     deviations = np.where(measured, levels - means[type_index], 0)
+    reads = np.array([depth[row > 0].sum(axis=0) for row in member])
+    corrected = calibrated(means, reads)
+    means, background = corrected, background + np.median(corrected, axis=0) - np.median(means, axis=0)
+    contrast, binomial = means - background, np.maximum(means * (1 - means), 0)
 
     shape = (binomial + EDGE) ** SHAPE_POWER
     variance = _donor_variance(shape, member @ deviations**2, np.maximum(member @ measured - 1, 0))
     variance *= 1 + 1 / counts[:, None]
-    reads = np.array([depth[row > 0].sum(axis=0) for row in member])
     sampling = np.where(known, (binomial + EDGE) / (reads + 1), GAP_VARIANCE)
     ownership = (contrast**2) ** 2
     ownership /= np.maximum(ownership.sum(axis=0), 1e-30)
