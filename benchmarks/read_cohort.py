@@ -55,7 +55,14 @@ class World:
         return levels
 
     def write_atlas(self, path: Path) -> Path:
-        columns = {f"type{number}": row for number, row in enumerate(self.marker_levels())}
+        """With each window's true mean, which differs from its marker's level where windows overlap."""
+        sequences = {chrom: self.sequences[chrom] for chrom in self.markers.chrom.unique()}
+        cpgs = {chrom: find_cpgs(bases) for chrom, bases in sequences.items()}
+        windows = [(chrom, slice(*np.searchsorted(cpgs[chrom], bounds))) for chrom, *bounds in self.markers.to_numpy()]
+        columns = {
+            f"type{number}": [levels[chrom][window].mean() for chrom, window in windows]
+            for number, levels in enumerate(self.levels(sequences))
+        }
         self.markers.assign(**columns).to_csv(path, sep="\t", index=False)
         return path
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 import yaml
 
-from tests.workflow.projects import cytosift, planned, write_calls_cohort
+from tests.workflow.projects import cytosift, planned, table, write_calls_cohort
 
 LONG_AGO = (1e9, 1e9)
 MINE = ("results/notes.txt", "results/figures/mine.png", "results/calls/mine.parquet", "results/celfie/mine.tsv")
@@ -196,6 +196,24 @@ def test_a_users_file_in_a_results_place_stops_the_run(study, name):
     study.save()
     assert f"results/{name} was not written by cytosift" in cytosift(study.folder, "run", succeeds=False)
     assert (study.folder / "results" / name).read_text() == "mine"
+
+
+def test_results_are_still_known_once_the_intermediates_are_gone(study):
+    for name in ("work", "logs"):
+        shutil.rmtree(study.folder / name)
+    del study.samples["8"]
+    study.swap_files()
+    study.save()
+    cytosift(study.folder, "run", "results/counts.tsv")
+    assert sorted(path.stem for path in study.folder.glob("results/calls/*")) == ["007", "010"]
+    assert table(study.folder / "results/counts.tsv").loc[0, ["007_meth", "010_meth"]].tolist() == [580, 740]
+
+
+def test_a_users_own_counts_stop_a_first_run(tmp_path):
+    study = Study(tmp_path)
+    (tmp_path / "results").mkdir()
+    shutil.copy(tmp_path / "atlas.tsv", tmp_path / "results/counts.tsv")
+    assert "counts.tsv was not written by cytosift" in cytosift(study.folder, "run", succeeds=False)
 
 
 def test_a_run_that_fails_its_opening_checks_leaves_no_old_answer(study):

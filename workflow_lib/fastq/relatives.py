@@ -68,7 +68,7 @@ def count_copies(genome: Genome, table: SeedTable, threads: int) -> NDArray[np.i
 
 def find_relatives(genome: Genome, table: SeedTable, common: NDArray[np.bool_], threads: int) -> Relatives:
     """`common` says which of the table's seeds have over COMMON copies."""
-    total, lock = np.zeros((len(table.in_repeat), 2), np.int64), Lock()
+    total, lock = np.zeros((len(table.kinds), 2), np.int64), Lock()
 
     def find(strands: Iterator[Strand]) -> NDArray[np.int64]:
         tally = np.zeros((len(total), FARTHEST + 1), np.int32)

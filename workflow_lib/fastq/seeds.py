@@ -23,6 +23,8 @@ BIN = 64  # bases of the markers that are judged together
 # A read passes if it matches for about this many bases; in a repeat, for twice as many with up to EDITS differences.
 MATCH, EDITS = 64, 4
 _SHORTEST, _LONGEST_GAP, _DENSER, _BATCH = 28, 8, 48, 128
+UNIQUE, RELATED, REPEAT = range(3)  # a bin has no relative in the genome, a few, or too many to be all decoys
+_UNIQUE_MATCH = 38  # enough where there is no relative
 _SLACK = 36  # bases of a short read that need not match, outside repeats
 _AHEAD = np.uint64(2**12 - 1)  # this many bases match beyond a gap, or nearly all of a seed
 _GOOD_QUALITY = 33 + 20
@@ -42,18 +44,16 @@ class SeedTable(NamedTuple):
     hashes: NDArray[np.uint64]
     rows: Rows  # each seed's first place in `positions`
     positions: Rows  # in `text`
-    in_repeat: NDArray[np.bool_]  # for each BIN of `text`
+    kinds: NDArray[np.uint8]  # UNIQUE, RELATED or REPEAT, for each BIN of `text`
 
 
-def make_table(text: Planes, positions: Rows, in_repeat: NDArray[np.bool_]) -> SeedTable:
+def make_table(text: Planes, positions: Rows, kinds: NDArray[np.uint8]) -> SeedTable:
     hashes = _hashes(text, positions)
     order = np.argsort(hashes)
     hashes = hashes[order]
     rows = np.flatnonzero(np.append(True, hashes[1:] != hashes[:-1])[: len(hashes)]).astype(np.int32)
     bits, starts = _fill_buckets(hashes[rows], max(len(rows) // 4, 1 << 14))
-    return SeedTable(
-        text, bits, starts, hashes[rows], np.append(rows, np.int32(len(order))), positions[order], in_repeat
-    )
+    return SeedTable(text, bits, starts, hashes[rows], np.append(rows, np.int32(len(order))), positions[order], kinds)
 
 
 @njit(cache=True, nogil=True, forceinline=True)
@@ -174,14 +174,14 @@ def _insert_length(fastq: NDArray[np.uint8], line: NDArray, complement: bool, ad
 
 
 @njit(cache=True, nogil=True)
-def _requirement(usable: int, in_repeat: bool) -> tuple[int, int]:
+def _requirement(usable: int, kind: int) -> tuple[int, int]:
     """How long a read's match must be, and how many mismatches or gaps it may have."""
-    if in_repeat:
+    if kind == REPEAT:
         needed = max(min(2 * MATCH, usable - 2), _SHORTEST)
         return needed, (EDITS * needed + MATCH) // (2 * MATCH)
-    if usable - _SLACK >= MATCH:
+    if kind == RELATED and usable - _SLACK >= MATCH:
         return MATCH + 1, 3
-    return max(usable - _SLACK, _SHORTEST), 2
+    return max(min(usable - _SLACK, _UNIQUE_MATCH if kind == UNIQUE else MATCH), _SHORTEST), 2
 
 
 @njit(cache=True, nogil=True)
@@ -199,7 +199,7 @@ def mark_reads(
 
     `adapter` is ASCII, and `clip` is how many of a read's bases the kit may have added.
     """
-    text, bits, starts, hashes, rows, positions, in_repeat = table
+    text, bits, starts, hashes, rows, positions, kinds = table
     slot = (lines[:, PLUS] - lines[:, BASES]).max() // 64 * 64 + 64
     # Reads are looked up a batch at a time, each in a slot of `reads`.
     reads, left, right = empty_planes(_BATCH * slot), np.empty(EDITS + 1, np.intp), np.empty(EDITS + 1, np.intp)
@@ -226,15 +226,15 @@ def mark_reads(
             for row in range(rows[seed], rows[seed + 1]):
                 position = int(positions[row])
                 # A run of T or N matches the blank beyond the text's ends, so a match must stop there.
-                ahead = min(length - at, len(in_repeat) * BIN - position) - SEED
+                ahead = min(length - at, len(kinds) * BIN - position) - SEED
                 _extend(reads, places[index], text, position, -1, min(at, position), left)
                 _extend(reads, places[index] + SEED, text, position + SEED, 1, ahead, right)
-                strict, matched = in_repeat[position // BIN], left[EDITS] + SEED + right[EDITS]
+                strict, matched = kinds[position // BIN] == REPEAT, left[EDITS] + SEED + right[EDITS]
                 # A short match may be all that trimming leaves. In a repeat, it must then start at the 5' end.
                 unmatched = length - at - SEED - right[EDITS] if complement else at - left[EDITS]
                 if measured != number and (unmatched <= clip + 2 or (not strict and matched >= _SHORTEST + EDITS)):
                     measured, insert = number, _insert_length(fastq, lines[number], complement, adapter)
                 usable = (insert if measured == number else length) - clip
-                needed, allowed = _requirement(usable, strict)
+                needed, allowed = _requirement(usable, kinds[position // BIN])
                 for edits in range(allowed + 1):
                     passed[number] |= left[edits] + SEED + right[allowed - edits] >= needed

@@ -18,7 +18,7 @@ from workflow_lib.fastq.relatives import (
     count_copies,
     find_relatives,
 )
-from workflow_lib.fastq.seeds import BIN, EDITS, SEED, SeedTable, make_table
+from workflow_lib.fastq.seeds import BIN, EDITS, RELATED, REPEAT, SEED, UNIQUE, SeedTable, make_table
 from workflow_lib.genome.contigs import spike_in
 from workflow_lib.genome.fasta import Genome
 from workflow_lib.genome.overlap import Coverage
@@ -69,17 +69,19 @@ def design_sieve(genome: Genome, markers: "pd.DataFrame", threads: int = 1) -> D
     bases = np.append(bases, _COMPLEMENT[bases[::-1]])
     known, tandem = _plain_seeds(bases)
     places, inside = np.append(places, places[::-1]), np.append(inside, inside[::-1])
-    text = strand_planes(bases, False)
-    near, no_repeats = _window_sums(inside, NEAR, NEAR) > 0, np.zeros(len(inside) // BIN, bool)
+    # An N gets the bits of both A and G, and so matches no read.
+    as_a, as_g = (np.where(bases == ord("N"), np.uint8(letter), bases) for letter in b"AG")
+    text = strand_planes(as_a, False) | strand_planes(as_g, False)
+    near, no_kinds = _window_sums(inside, NEAR, NEAR) > 0, np.zeros(len(inside) // BIN, np.uint8)
 
-    table = make_table(text, _positions(known & ~tandem), no_repeats)
+    table = make_table(text, _positions(known & ~tandem), no_kinds)
     repeats = np.diff(table.rows)
     copies, in_markers = np.full(len(inside), np.iinfo(np.int32).max, np.int32), np.zeros(len(inside), bool)
     copies[table.positions] = np.repeat(count_copies(genome, table, threads), repeats)
     in_markers[table.positions] = np.repeat(repeats > _MOST_IN_MARKERS, repeats)
     common = known & (copies > COMMON)
     # The flanks' repeats are never seeds, so their many copies need no search.
-    table = make_table(text, _positions(known & ~tandem & (near | ~common)), no_repeats)
+    table = make_table(text, _positions(known & ~tandem & (near | ~common)), no_kinds)
     relatives = find_relatives(genome, table, common[table.positions[table.rows[:-1]]], threads)
 
     near_bins = near.reshape(-1, BIN).max(axis=1)
@@ -94,7 +96,8 @@ def design_sieve(genome: Genome, markers: "pd.DataFrame", threads: int = 1) -> D
     usable &= near | (_window_sums(blind, FAR, FAR) > 0)
     log.info(f"In {blind[inside].mean():.2%} of the markers' bases, repeats let a read pass only with its mate.")
     unsafe = _share_inside(genome, markers, np.sort(places[crowded & inside])) > 2 / 3  # of two strands
-    return Design(make_table(text, _positions(usable), in_repeat), decoys, unsafe)
+    kinds = np.select([in_repeat, relatives.related > 1], [REPEAT, RELATED], UNIQUE).astype(np.uint8)
+    return Design(make_table(text, _positions(usable), kinds), decoys, unsafe)
 
 
 def marker_places(genome: Genome, markers: "pd.DataFrame") -> tuple[Places, Places]:

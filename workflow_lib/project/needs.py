@@ -21,7 +21,7 @@ from workflow_lib.genome.fasta import Genome, prepared_genome
 from workflow_lib.project.model import Project
 
 HUMAN_BASES, REDUCED_BASES = 3_100_000_000, 140_000_000
-TABLE_MEMORY = 2e9  # every step after alignment streams
+TABLE_MEMORY = 2.5e9  # every step after alignment streams
 # Bytes on disk per byte of input: what stays (the BAM and the calls), and what one sample needs while it runs.
 KEPT = {"fastq": 1.2, "alignment": 0.05, "calls": 1.0, "table": 1.0}
 PASSING = {"fastq": 3.0, "alignment": 1.0, "calls": 1.0, "table": 0.0}

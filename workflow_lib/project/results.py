@@ -3,6 +3,7 @@
 import filecmp
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from workflow_lib.files import StrPath, atomic
@@ -60,15 +61,19 @@ def check_results(declared: Declared, calls: Collection[str]) -> None:
 def clear_results(declared: Declared, calls: Mapping[str, str], key: str) -> None:
     """Remove the cohort's results, and the calls that are not in `calls` under the key that they were made with."""
     check_results(declared, calls)
+    stems = [path.stem for path in files_named(RESULTS, ["calls/*.parquet"]) if _made_here(path.stem)]
     remove(RESULTS, [RESULTS / name for name in _published()])
     remove(RESULTS, own_files(RESULTS / "validation", VALIDATION))
     drafts = _drafted(declared)
     remove(DRAFTS, [path for path in files_named(DRAFTS, SIGNATURES) if path.relative_to(DRAFTS) not in drafts])
-    for stem in [path.stem for path in files_named(RESULTS, ["calls/*.parquet"])]:
+    for stem in stems:
         made_with = _calls_key(stem)[:1]
-        if _made_here(stem) and (stem not in calls or made_with not in ([], [calls[stem]])):
+        if stem not in calls or made_with not in ([], [calls[stem]]):
             for path in (_calls(stem), CALLS_KEYS / f"{stem}.key"):
                 path.unlink(missing_ok=True)
+        elif not made_with:  # its last trace may just have been removed
+            CALLS_KEYS.mkdir(parents=True, exist_ok=True)
+            (CALLS_KEYS / f"{stem}.key").touch()
     with atomic(CLEARED) as partial:
         partial.write_text(key)
 
@@ -97,15 +102,23 @@ def _calls_key(stem: str) -> list[str]:
 def _made_here(stem: str) -> bool:
     """Calls that the user stored look like the workflow's, so only a trace of their job tells them apart."""
     traces = [Path("logs", rule, f"{stem}.log") for rule in ("count_cpgs", "liftover")]
-    return any(map(Path.exists, [CALLS_KEYS / f"{stem}.key", *traces]))
+    return any(map(Path.exists, [CALLS_KEYS / f"{stem}.key", *traces])) or stem in _reported_samples()
+
+
+@cache
+def _reported_samples() -> set[str]:
+    """The trace that is left once work/ and logs/ are gone."""
+    tables = own_files(RESULTS, ["qc.tsv", "reference_qc.tsv"]) if own_files(RESULTS, ["mbias.tsv"]) else []
+    return {line.partition("\t")[0] for table in tables for line in table.read_text("utf-8").splitlines()[1:]}
 
 
 def _published() -> list[Path]:
-    # The outside tools' files look the same whoever ran them, so these need a trace of their job too.
-    jobs = {"multiqc.html": "logs/multiqc.log", "mbias": "logs/methyldackel_mbias"}
+    # These look the same whoever wrote them, so they count only beside a trace of their job.
+    ran = any(Path("logs").glob("gather_*.log")) or bool(own_files(RESULTS, ["mbias.tsv"]))
+    traced = dict.fromkeys(("atlas.tsv", "markers.bed", "counts.tsv"), ran or (DRAFTS / "atlas.tsv").exists())
+    traced |= {"multiqc.html": Path("logs/multiqc.log").exists(), "mbias": Path("logs/methyldackel_mbias").exists()}
     names = [path.relative_to(RESULTS) for path in files_named(RESULTS, SIGNATURES)]
-    traced = {name for name in names if Path(jobs.get(name.parts[0], ".")).exists()}
-    return [name for name in names if _is_copy(name) or (name in traced and is_own(RESULTS, RESULTS / name))]
+    return [n for n in names if _is_copy(n) or (traced.get(n.parts[0], True) and is_own(RESULTS, RESULTS / n))]
 
 
 def _is_copy(name: Path) -> bool:
