@@ -4,7 +4,6 @@ import argparse
 
 import numpy as np
 import pandas as pd
-from harness import DATA
 
 from workflow_lib.analysis.deconvolution import estimate
 from workflow_lib.analysis.methods import Settings
@@ -71,6 +70,8 @@ def sequenced_cohort(atlas, fault, n, methods, random):
 
 def sequencing(args):
     """A type that is never found has no p-value, and counts as a test that found nothing."""
+    from harness import DATA
+
     atlas, random = read_atlas(DATA / "celfie/tim_matrix.txt"), np.random.default_rng(args.seed)
     print("| Groups differ in | Method | p < 0.05 | q < 0.05 |\n" + "|---" * 4 + "|")
     for fault in ("depth", "markers covered"):

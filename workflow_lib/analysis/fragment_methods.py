@@ -13,7 +13,6 @@ from workflow_lib.atlas.own_markers import with_losses
 from workflow_lib.atlas.uxm_atlas import UxmAtlas
 from workflow_lib.calls.fragments import Fragments
 from workflow_lib.errors import InputError
-from workflow_lib.estimators.fragment import fit_fragments, learn_patterns
 from workflow_lib.estimators.uxm import build_uxm_atlas, count_classes, fit_uxm
 from workflow_lib.tables import REGION, Atlas, Floats, MarkerTable
 
@@ -50,6 +49,8 @@ def fit_cohort(method: str, names: Sequence[str], atlas: Atlas, data: FragmentDa
 
 
 def _fitter(method: str, atlas: Atlas, data: FragmentData) -> tuple[Callable[..., Any], Sequence[str]]:
+    from workflow_lib.estimators.fragment import fit_fragments, learn_patterns  # which load SciPy
+
     stored = dict(stored_fragments(atlas))
     references, labels = list(stored.values()), [atlas.labels[row] for row in stored]
     if method == "uxm":
