@@ -28,8 +28,8 @@ PASSING = {"fastq": 3.0, "alignment": 1.0, "calls": 1.0, "table": 0.0}
 SHARE_KEPT = {"genome": 1.0, "markers": 0.01}
 INDEX_BYTES_PER_BASE = 5
 # CPU seconds, from docs/benchmarks.md: for each GB of compressed reads, and for each Gb of the genome.
-PER_READS_GB = {"fast": 900, "bismark": 7000, "markers": 15}
-PER_GENOME_GB = {"fast": 1000, "bismark": 4000, "markers": 50}
+PER_READS_GB = {"fast": 800, "bismark": 5000, "markers": 15}
+PER_GENOME_GB = {"fast": 400, "bismark": 2000, "markers": 50}
 PER_OTHER_GB, PER_SAMPLE = 50, 5
 _BASES_PER_GZIPPED_BYTE = 3.3
 
