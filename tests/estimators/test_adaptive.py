@@ -167,3 +167,13 @@ def test_repeating_a_marker_adds_no_certainty():
     levels, depth, reference = (values.repeat(5, axis=1) for values in (levels, depth, reference))
     repeated = fit_adaptive(levels, depth, reference, None, range(3), unknown=False, redundancy=5)
     assert repeated.upper - repeated.lower == pytest.approx(once.upper - once.lower, rel=0.05)
+
+
+@pytest.mark.parametrize("noise", [0, 0.03])
+def test_the_unknown_takes_nothing_from_a_mixture_of_two_types(noise):
+    rng = np.random.default_rng(0)
+    atlas = np.where(np.arange(120) % 2 == [[0], [1]], 0.15, 0.85) + rng.normal(0, noise, (2, 120))
+    truth, depth = np.array([[0.25, 0.75], [0.5, 0.5], [1, 0]]), np.full((3, 120), 1000)
+    fit = fit_adaptive(rng.binomial(depth, truth @ atlas) / depth, depth, atlas, None, [0, 1])
+    assert fit.proportions == pytest.approx(np.pad(truth, ((0, 0), (0, 1))), abs=0.01)
+    assert (fit.upper - fit.lower).max() < 0.2

@@ -92,6 +92,10 @@ def fit_adaptive(
     # A share that was set to zero may have been real, so the interval allows for both fits.
     found = np.clip([values, np.minimum(values, first) - half, np.maximum(values, first) + half], 0, 1)
     (proportions, lower, upper), (grouped, group_lower, group_upper) = np.split(found, [n_rows], axis=2)
+    if unknown and n_rows == n_types:
+        # None was fitted, since it would be a blend of the types. It could be as large as they are uncertain.
+        room = (upper - proportions).max(axis=1, keepdims=True)
+        proportions, lower, upper = np.append([proportions, lower, upper], [0 * room, 0 * room, room], axis=2)
     return AdaptiveFit(proportions, lower, upper, limits, grouped, group_lower, group_upper, converged)
 
 

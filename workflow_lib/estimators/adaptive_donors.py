@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workflow_lib.estimators.adaptive_shallow import calibrated
+from workflow_lib.estimators.simplex import solve_quadratic
 from workflow_lib.tables import Floats
 
 ENOUGH_READS = 25  # at which a replicate's sampling error is about the size of its donor's own deviation
@@ -25,6 +26,7 @@ UNOWNED_MEAN, UNOWNED_SPREAD = 0.15, 0.4
 
 COMPONENTS = 10  # principal components kept of each type's donors, and of alike markers
 LANDMARKS = 200  # markers from which the latter are computed
+BLEND = 0.05  # the distance from the nearest mixture, over that from the types; real atlases have 0.16 or more
 WHOLE_SAMPLE = -1
 
 
@@ -74,7 +76,7 @@ def learn_donors(levels: Floats, depth: Floats, type_index: NDArray[np.intp], *,
     for k, deviation in enumerate(np.sqrt(variance.mean(axis=1))):
         fixed = deviation * np.array([_weak_markers(contrast[k]), MIDDLE_LEVELS * 4 * binomial[k]])
         blocks.append(np.vstack([fixed, _components(deviations[type_index == k], typical)]))
-    if unknown:
+    if unknown and not _is_blend(background, means):
         unowned = _unowned_markers(contrast, background)
         means, variance = np.vstack([means, background + UNOWNED_MEAN * unowned]), np.vstack([variance, typical])
         blocks.append(UNOWNED_SPREAD * unowned[None])
@@ -83,6 +85,15 @@ def learn_donors(levels: Floats, depth: Floats, type_index: NDArray[np.intp], *,
     return Donors(
         len(member), background, means, variance, sampling, ownership, np.vstack(blocks), owners, bool(counts.max() > 1)
     )
+
+
+def _is_blend(levels: Floats, means: Floats) -> bool:
+    """Whether a mixture of the types has these levels, as it always does for the median of two.
+
+    An unknown with them would take an arbitrary share of any sample.
+    """
+    shares = solve_quadratic((means @ means.T + 1e-6 * np.eye(len(means)))[None], (means @ levels)[None])[0]
+    return bool(np.mean((shares @ means - levels) ** 2) < BLEND**2 * np.mean((means - levels) ** 2))
 
 
 def _fill_gaps(means: Floats, known: NDArray[np.bool_]) -> Floats:
