@@ -137,7 +137,7 @@ rule reduce_genome:
         "../envs/python.yaml"
     threads: lambda wildcards: 8 if input_mb(GENOME[:1]) > 20 else 1
     resources:
-        mem_mb=lambda wildcards, input, attempt: int(attempt * min(1200 + 9000 * input_mb([input.regions]), 12000)),
+        mem_mb=lambda wildcards, input, attempt: int(attempt * min(1000 + 2e4 * input_mb([input.regions]), 12000)),
         runtime=per_attempt(10, 0.005),
         disk_mb=per_attempt(2000),
     params:

@@ -70,7 +70,7 @@ def memory_problems(project: Project) -> list[str]:
                 check_alignment_memory(bases, protocol, direction)
     except InputError as error:
         if project.config["scope"] == "genome" and not any(sample.kind == "fastq" for sample in project.references):
-            return [f"{error} With `scope: markers` and no `index`, 4 GB is enough."]
+            return [f"{error} With `scope: markers` and no `index`, 4 GB is enough for 1,600 markers."]
         return [str(error)]
     return []
 
