@@ -58,3 +58,7 @@ def lane(odd_folder, rng):
         return files[: 1 + paired]
 
     return write
+
+
+def mutated(bases, rate, rng):
+    return np.where(rng.random(len(bases)) < rate * 4 / 3, rng.choice(BASES, len(bases)), bases)

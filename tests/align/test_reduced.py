@@ -5,6 +5,7 @@ import pandas as pd
 import pysam
 import pytest
 
+from tests.libraries import mutated
 from workflow_lib.align.coordinates import restore_coordinates
 from workflow_lib.align.index import open_minibwa_index
 from workflow_lib.align.minibwa import align_fast
@@ -24,10 +25,6 @@ from workflow_lib.genome.fasta import open_genome
 MARKERS = pd.DataFrame(
     {"chrom": "chr1", "start": [5000, 15_000, 25_000, 35_100], "end": [5500, 15_500, 25_500, 35_400]}
 )
-
-
-def mutated(bases, rate, rng):
-    return np.where(rng.random(len(bases)) < rate * 4 / 3, rng.choice(BASES, len(bases)), bases)
 
 
 @pytest.fixture(scope="module")

@@ -15,15 +15,6 @@ FORMAT_1 = Path(__file__).with_name("atlas_format_1.tsv")  # never changes: ever
 PLAIN = "probe,a1,a2,b1\ncg1,0.1,0.3,0.9\n"
 
 
-@pytest.fixture
-def saved(tmp_path):
-    def save(text):
-        (tmp_path / "atlas.txt").write_text(text)
-        return tmp_path / "atlas.txt"
-
-    return save
-
-
 def test_format_1_opens():
     atlas = read_atlas(FORMAT_1)
     assert (atlas.build, atlas.labels) == ("hg38", ("liver", "liver", "small_intestine"))

@@ -22,15 +22,6 @@ COUNTS = "chrom,start,end,a_meth,a_depth\n"
 JOINED = "chrom,start,end,S_1_meth,S_1_depth,chrom,start,end,small_gut_meth,small_gut_depth\n"
 
 
-@pytest.fixture
-def saved(tmp_path):
-    def save(text):
-        (tmp_path / "table.txt").write_text(text)
-        return tmp_path / "table.txt"
-
-    return save
-
-
 def test_counts_pair_up_by_name_and_may_be_fractional_or_missing(saved):
     table = read_marker_table(
         saved("CHR;Start;END;b_DEPTH;001_meth;001_depth;b_METH\n1;5;9;8;1,5;6;2\n1;1e+05;100001;0;NA;4;0")

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.libraries import mutated
 from workflow_lib.demo.reads import BASES, simulate_fragments
 from workflow_lib.errors import InputError
 from workflow_lib.fastq.blocks import LaneReader
@@ -18,10 +19,6 @@ PLAIN, TWINNED, IN_REPEAT = ("chr1", 5_000, 5_500), ("chr1", 15_000, 15_500), ("
 
 def bed(*regions):
     return pd.DataFrame(regions, columns=["chrom", "start", "end"])
-
-
-def mutated(bases, rate, rng):
-    return np.where(rng.random(len(bases)) < rate * 4 / 3, rng.choice(BASES, len(bases)), bases)
 
 
 @pytest.fixture(scope="module")
