@@ -23,13 +23,14 @@ log = logging.getLogger(__name__)
 def reduce_genome(genome: Genome, markers: "pd.DataFrame", max_insert: int, version: int, threads: int = 1) -> Path:
     """Return a folder of the cache with sieve.npz, reduced.fa and unsafe.npy, built unless it is there."""
     markers = markers[["chrom", "start", "end"]]
-    places = np.unique(np.column_stack(marker_places(genome, markers)), axis=0)
-    key = hashlib.sha256(repr((genome.key, max_insert, version)).encode() + places.tobytes()).hexdigest()[:32]
+    places = np.column_stack(marker_places(genome, markers))
+    distinct = np.unique(places, axis=0)
+    key = hashlib.sha256(repr((genome.key, max_insert, version)).encode() + distinct.tobytes()).hexdigest()[:32]
 
     def build(folder: Path) -> None:
         design = design_sieve(genome, markers, threads)
         write_sieve(folder / "sieve.npz", design.sieve)
-        np.save(folder / "unsafe.npy", np.column_stack(marker_places(genome, markers))[design.unsafe])
+        np.save(folder / "unsafe.npy", places[design.unsafe])
         starts, ends = sieved_places(genome, markers)
         padding = np.repeat([max_insert, DECOY_PADDING], [len(starts), len(design.decoys)])
         stretches = genome.merged(np.append(starts, design.decoys), np.append(ends, design.decoys + 1), padding)

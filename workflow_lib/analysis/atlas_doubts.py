@@ -14,10 +14,10 @@ from workflow_lib.analysis.likeness import (
     Likeness,
     compare,
     held_out_blends,
-    marker_weights,
     most_variable,
     other_donors,
     shares_of_type,
+    weighted_levels,
 )
 from workflow_lib.analysis.reference_checks import LIKELY, MINOR_SHARE, UNRELATED, describe, unlike_their_types
 from workflow_lib.atlas.own_markers import DISTINCT_LEVEL, median_levels
@@ -111,8 +111,7 @@ def _shallow_types(atlas: Atlas) -> Iterator[str]:
     table = atlas.pooled
     if table.depth is None:
         return
-    weights = np.isfinite(table.levels) * (table.depth >= 2) * marker_weights(table.depth)
-    variance = np.nan_to_num(table.levels * (1 - table.levels)) / np.maximum(table.depth - 1, 1)
+    _, weights, variance = weighted_levels(table)
     counting = (weights * variance).sum(axis=1) / np.maximum(weights.sum(axis=1), 1e-12)
     distance = compare(Atlas(table, atlas.cell_types)).distance + np.diag(np.full(len(counting), np.inf))
     shallow = (counting > NOISY * np.fmin.reduce(distance, axis=1)) & (np.median(table.depth, axis=1) < ENOUGH_READS)

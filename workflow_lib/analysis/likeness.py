@@ -54,7 +54,7 @@ def most_variable(atlas: Atlas) -> Atlas:
 
 
 def compare(atlas: Atlas) -> Likeness:
-    levels, weights, counting = _weighted(atlas.replicates)
+    levels, weights, counting = weighted_levels(atlas.replicates)
     covered = (weights > 0).astype(float)
     total = np.where(covered @ covered.T >= MIN_SHARED, weights @ weights.T, np.nan)
 
@@ -75,7 +75,7 @@ def compare(atlas: Atlas) -> Likeness:
     return Likeness(distance, margin, correlation, direction)
 
 
-def _weighted(table: MarkerTable) -> tuple[Floats, Floats, Floats]:
+def weighted_levels(table: MarkerTable) -> tuple[Floats, Floats, Floats]:
     """Levels without gaps, their weights, and the variance that counting adds to them."""
     levels, known = np.nan_to_num(table.levels), np.isfinite(table.levels)
     if table.depth is None:

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from workflow_lib.atlas.own_markers import median_levels
 from workflow_lib.calls.fragments import Fragments
 from workflow_lib.errors import InputError
 from workflow_lib.tables import EVIDENCE, Atlas, Floats, MarkerTable
@@ -72,7 +73,7 @@ def choose_evidence(atlas: Atlas) -> Kinds:
         paired += np.bincount(own.marker, own.count * (own.called > 1), n_markers)
         total += np.bincount(own.marker, own.count, n_markers)
     levels = atlas.pooled.levels
-    usual = np.ma.median(np.ma.masked_invalid(levels), axis=0).filled(0.5)
+    usual = np.nan_to_num(median_levels(levels), nan=0.5)
     if len(levels) == 2 and 1 / 3 <= np.mean(levels[0] < levels[1]) <= 2 / 3:
         # Either may be the rare one. With markers for both, each gains more at its own than it loses at the other's.
         usual = levels.max(axis=0)

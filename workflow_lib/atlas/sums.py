@@ -24,10 +24,10 @@ def sum_calls(path: StrPath, regions: pd.DataFrame) -> tuple[NDArray[np.int64], 
             f"{path} has calls on {listing(calls.chroms)}, but markers are on {listing(regions['chrom'].unique())}. "
             "No contig matches: check that both come from the same genome."
         )
-    return sum_blocks(calls, regions)
+    return sum_over_regions(calls, regions)
 
 
-def sum_blocks(calls: Iterable[CpGCounts], regions: pd.DataFrame) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+def sum_over_regions(calls: Iterable[CpGCounts], regions: pd.DataFrame) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     rows_on = rows_by_contig(regions)
     bounds = regions[["start", "end"]].to_numpy(dtype=np.int64).clip(0, 2**31 - 1).astype(np.int32)
     sums = np.zeros((2, len(regions)), dtype=np.int64)

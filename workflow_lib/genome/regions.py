@@ -43,7 +43,7 @@ class Regions:
         return np.array([self._numbers.get(chrom or "", -1) for chrom in chroms], np.int64)
 
     def overlap_on(self, numbers: Positions, start: Positions, end: Positions) -> NDArray[np.bool_]:
-        """`overlap`, for queries that each have their own contig."""
+        """Whether each query, on its own contig, overlaps an interval."""
         return self._line.count(on_line(numbers, start), on_line(numbers, end)) > 0
 
     def merged(self) -> list[tuple[str, int, int]]:
@@ -52,6 +52,3 @@ class Regions:
         return [
             (chroms[at], start, end) for at, (start, end) in zip(contig[:, 0].tolist(), edges.tolist(), strict=True)
         ]
-
-    def overlap(self, chrom: str | None, start: Positions, end: Positions) -> NDArray[np.bool_]:
-        return self.coverage[chrom].count(start, end) > 0 if chrom in self.coverage else np.zeros(len(start), bool)

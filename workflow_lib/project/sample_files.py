@@ -12,7 +12,7 @@ import pandas as pd
 from workflow_lib.analysis.fragment_methods import Counted, FragmentData, classes_as_counts
 from workflow_lib.atlas.evidence import CPGS, Kinds, count_evidence, with_evidence
 from workflow_lib.atlas.partial import refuse_other_regions
-from workflow_lib.atlas.sums import sum_blocks
+from workflow_lib.atlas.sums import sum_over_regions
 from workflow_lib.atlas.uxm_atlas import CPG_NUMBERS, UxmAtlas
 from workflow_lib.calls.pat import is_pat, read_pat
 from workflow_lib.calls.reader import inspect_call_file, read_call_file
@@ -74,7 +74,7 @@ def sum_files(
             kept += [fragments] * keep_fragments
         else:
             blocks = read_call_file(path, genome=genome, format=format, build=build, notes=notes[name])
-            counts[:, row] = sum_blocks(blocks, regions)
+            counts[:, row] = sum_over_regions(blocks, regions)
         try:
             refuse_other_regions(notes[name], regions)
             if not counts[1, row].any():

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from workflow_lib.analysis.controls import COMPARED, CONVERSION, FAILED, TOO_FEW_CONTROLS, TOO_FEW_READS, UNLIKE
+from workflow_lib.estimators.controls_panel import FALSE_ALARMS
 from workflow_lib.report.cohort import Cohort
 from workflow_lib.report.excess import FAILED_CONTROL, LOWERED, NORMAL, RAISED, SUSPECT, UNSEEN, Excess
 from workflow_lib.report.wording import count, percent, several, when
 from workflow_lib.stats.study import Study
 
 SPELLED_OUT = 6  # raised calls; more go in a table
-FALSE_ALARMS = 0.05
 
 
 @dataclass(frozen=True)
