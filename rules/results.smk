@@ -37,6 +37,7 @@ def declared_results():
         "mbias": {f"mbias/{sample.id}/mbias.tsv": reported for sample in FASTQ_SAMPLES},
         "report": {
             "report.html": True,
+            "sample_summaries.tsv": True,
             **{f"{name}.tsv": True for name in finding_tables(project.study_columns)},
             **{f"figures/{name}.{end}": True for name in ("composition", "markers", "fit") for end in ("png", "pdf")},
         },

@@ -42,6 +42,7 @@ ANALYSIS = {
     "unknowns.tsv": r"method\tunknown\t",
     "not_tested.tsv": r"analysis\treason\n",
     "left_out.tsv": r"sample\treason\n",
+    "sample_summaries.tsv": r"sample\tverdict\tsummary\n",
     "report.html": r".*<title>cytosift report: ",
     "figures/*.png": None,
     "figures/*.pdf": None,

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from workflow_lib.analysis.detection import detection_calls
 from workflow_lib.analysis.groups import group_members
 from workflow_lib.analysis.methods import (
     JOINT_METHODS,
@@ -145,6 +146,8 @@ def collect(
             keys = pd.MultiIndex.from_product([samples.names, atlas.cell_types], names=["sample", "cell_type"])
             limits = pd.DataFrame({"detection_limit": found.detection_limits.ravel().round(DECIMALS)}, keys)
             limits = limits.assign(verdict=qc["verdict"].to_numpy().repeat(len(atlas.cell_types))).reset_index()
+            limits = limits.merge(proportions[-1].drop(columns="method"))
+            limits["call"] = detection_calls(limits)
     return Results(
         samples,
         atlas,

@@ -20,7 +20,7 @@ class Results:
     proportions: pd.DataFrame  # sample method cell_type proportion lower upper verdict; the headline method first
     qc: pd.DataFrame  # sample verdict reasons, then whichever metrics were measured
     grouped: pd.DataFrame | None = None  # as `proportions`, for the user's named sums of cell types
-    detection_limits: pd.DataFrame | None = None  # sample cell_type detection_limit verdict
+    detection_limits: pd.DataFrame | None = None  # sample cell_type detection_limit verdict proportion lower upper call
     # Per method, its own tables. "levels" has the marker columns, then learned levels by cell type, unknowns included.
     details: dict[str, dict[str, pd.DataFrame]] = field(default_factory=dict)
     # With controls, and then with the sheet's `subject` and `day`; docs/controls.md has their columns.

@@ -8,6 +8,7 @@ import pandas as pd
 from workflow_lib.analysis.results import Results
 from workflow_lib.analysis.unknowns import is_unknown
 from workflow_lib.report.courses import Courses, arrange_courses
+from workflow_lib.report.detections import arrange_detections
 from workflow_lib.report.excess import Excess, arrange_excess
 from workflow_lib.stats.findings import Findings, by_sample
 
@@ -31,6 +32,7 @@ class Cohort:
     colours: dict[str, str]
     excess: Excess | None  # with controls
     courses: Courses | None  # if a subject has several draws
+    detections: pd.DataFrame  # the estimates that have intervals, each with its `call` in words
 
     @property
     def headline(self) -> str:
@@ -80,7 +82,9 @@ def arrange(results: Results, findings: Findings) -> Cohort:
     colours |= dict(zip(filter(is_unknown, names), cycle(GREYS)))
     excess = arrange_excess(results, qc.index)
     courses = arrange_courses(results, findings.study, excess)
-    return Cohort(results, findings, methods, estimates, shares[order], qc, groups, colours, excess, courses)
+    detections = arrange_detections(results, excess)
+    shares = shares[order]
+    return Cohort(results, findings, methods, estimates, shares, qc, groups, colours, excess, courses, detections)
 
 
 def _palette() -> list[str]:

@@ -11,7 +11,7 @@ from workflow_lib.analysis.controls import COMPARED, FAILED
 from workflow_lib.analysis.results import Results
 from workflow_lib.analysis.unknowns import is_unknown
 from workflow_lib.report.excess import LOWERED, NORMAL, RAISED, WORDS, Excess
-from workflow_lib.report.wording import count, number, percent, several, when
+from workflow_lib.report.wording import count, number, percent, points, several, when
 from workflow_lib.stats.study import GENOMES_PER_NG, Study
 
 MOST_TYPES = 3  # of one subject
@@ -121,7 +121,7 @@ def _change(row: Any, other_day: Any) -> str:
         return "cannot be told"
     words = row.call
     if row.call in CHANGED:
-        words += f" by {percent(abs(row.change))[:-1]} points"
+        words += f" by {points(abs(row.change))} points"
         if pd.notna(genomes := getattr(row, "genomes_per_ml", np.nan)):
             words += f" ({'+' * (genomes > 0)}{number(genomes)} genomes/mL)"
     return words if pd.isna(other_day) else f"{words} since {when(other_day)}"

@@ -16,7 +16,7 @@ from workflow_lib.analysis.controls import (
     UNLIKE,
 )
 from workflow_lib.analysis.results import Results
-from workflow_lib.report.wording import percent, several
+from workflow_lib.report.wording import NUDGE, percent, several
 
 RAISED, LOWERED, NORMAL = "raised", "lowered", "normal"
 # What a reader is told for each call, or for the cause of an uncertain one.
@@ -99,7 +99,7 @@ def arrange_excess(results: Results, samples: pd.Index) -> Excess | None:
 
 
 def signed(fraction: float) -> str:
-    return f"{'+' * bool(fraction > 0)}{percent(fraction)}"
+    return f"{'+' * bool(fraction * NUDGE >= 0.00005)}{percent(fraction)}"
 
 
 def control_levels(results: Results, names: pd.Index) -> pd.DataFrame:

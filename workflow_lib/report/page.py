@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from workflow_lib.analysis.results import Results
 from workflow_lib.files import StrPath, atomic
+from workflow_lib.io.spreadsheet import write_table
 from workflow_lib.report import (
     atlas_figures,
     cohort_figures,
@@ -28,7 +29,7 @@ from workflow_lib.stats.findings import SIGNIFICANT, Findings
 
 
 def write_report(folder: StrPath, results: Results, findings: Findings, provenance: Mapping[str, Any]) -> None:
-    """Write folder/report.html and folder/figures/*.{png,pdf}.
+    """Write folder/report.html, folder/sample_summaries.tsv and folder/figures/*.{png,pdf}.
 
     `provenance` holds "settings" (nested), "inputs" (path: SHA-256), "versions" and "multiqc" (a link or None).
     """
@@ -64,6 +65,7 @@ def write_report(folder: StrPath, results: Results, findings: Findings, provenan
         provenance=provenance,
         data=page_data(cohort, markers, provenance["settings"].get("cell_groups") or {}) | {"hovers": hovers},
     )
+    write_table(Path(folder, "sample_summaries.tsv"), summary.sample_summaries(cohort))
     with atomic(Path(folder, "report.html")) as partial:
         partial.write_text(page, encoding="utf-8", errors="replace")
 

@@ -6,13 +6,16 @@ from typing import Any
 
 import pandas as pd
 
+from workflow_lib.analysis.detection import DETECTED, NO_CALL, UNCERTAIN
 from workflow_lib.analysis.unknowns import is_unknown
 from workflow_lib.report.cohort import Cohort
-from workflow_lib.report.wording import count, number, p_value, percent, series
+from workflow_lib.report.detections import SEEN, detection_sentences
+from workflow_lib.report.wording import count, number, p_value, percent, points, series, several
 from workflow_lib.stats.comparisons import Contrast, contrasts
 from workflow_lib.stats.findings import SIGNIFICANT
 
 LISTED = 3  # findings under one heading
+LISTED_TYPES = 8  # that were detected
 LARGE_UNKNOWN = 0.1
 
 
@@ -32,11 +35,25 @@ class Topic:
 
 
 def topics(cohort: Cohort) -> list[Topic]:
-    """A topic per comparison, the strongest first."""
+    """A topic per comparison, the strongest first, and then the types that were detected."""
     tests = cohort.findings.group_tests
     made = set(tests["contrast"][tests["method"] == cohort.headline])
     found = [_comparison(cohort, contrast) for contrast in contrasts(cohort.findings.study) if contrast.name in made]
-    return sorted([*found, *_survival(cohort)], key=lambda topic: topic.p)
+    return [*sorted([*found, *_survival(cohort)], key=lambda topic: topic.p), *_detected(cohort)]
+
+
+def sample_summaries(cohort: Cohort) -> pd.DataFrame:
+    """sample, verdict and summary: what was found in each, and why it may not be trusted."""
+    detected, rows = detection_sentences(cohort.detections), []
+    for sample, verdict, reasons in cohort.qc[["verdict", "reasons"]].itertuples():
+        if verdict == "fail":
+            parts = [f"Failed, so its numbers are unusable: {reasons}."]
+        else:
+            parts = [cohort.excess.people["finding"][sample]] if cohort.excess and cohort.excess.made else []
+            parts.append(detected.get(sample) or _largest(cohort.shares.loc[sample]))
+            parts += [f"Read with care: {reasons}."] * (verdict == "warn")
+        rows.append((sample, verdict, " ".join(parts)))
+    return pd.DataFrame(rows, columns=["sample", "verdict", "summary"])
 
 
 def largest_shares(cohort: Cohort) -> list[tuple[str, str]]:
@@ -47,7 +64,7 @@ def largest_shares(cohort: Cohort) -> list[tuple[str, str]]:
 def cautions(cohort: Cohort) -> Iterator[str]:
     unknown = cohort.trusted[[name for name in cohort.shares if is_unknown(name)]].sum(axis=1).mean()
     if unknown >= LARGE_UNKNOWN:
-        yield f"On average {unknown:.0%} of the DNA is unknown: {cohort.headline} gave it to no type in the atlas."
+        yield f"On average {percent(unknown)} of the DNA is unknown: {cohort.headline} gave it to no type in the atlas."
     fit = cohort.results.details.get("celfie", {}).get("fit", pd.DataFrame())
     yield from (text for text in fit.get("warnings", ()) if isinstance(text, str) and text)
     tests = cohort.findings.group_tests
@@ -73,6 +90,53 @@ def blend(rows: pd.DataFrame) -> str:
     return series(f"{row.cell_type} ({row.blend_weight:.0%})" for row in parts.itertuples())
 
 
+def _largest(shares: pd.Series) -> str:
+    leading = shares[shares > 0].nlargest(LISTED)
+    return f"Largest shares: {series(f'{name} {percent(share)}' for name, share in leading.items()) or 'none'}."
+
+
+def _detected(cohort: Cohort) -> Iterator[Topic]:
+    rows = cohort.detections
+    rows = rows[(rows["call"] != NO_CALL) & ~rows["cell_type"].map(is_unknown).astype(bool)]
+    if not (n := rows["sample"].nunique()):
+        return
+    seen, heading = rows[rows["call"].isin(SEEN)], "Detected cell types"
+    remarks = ["No cell type is detected with confidence."] if seen.empty else []
+    if n == 1:
+        statements = [
+            Statement(row.cell_type, f"is detected: {percent(row.proportion)} of the DNA.", _interval(row))
+            for row in seen.itertuples()
+        ]
+        if len(doubted := rows[rows["call"] == UNCERTAIN]):
+            named = (f"{row.cell_type} {percent(row.proportion)}" for row in doubted.itertuples())
+            remarks.append(f"Uncertain, and may be absent: {several(named)}.")
+    else:
+        by_type = dict(list(seen.groupby("cell_type", sort=False)))
+        if everywhere := [name for name, own in by_type.items() if len(own) == n]:
+            remarks.append(f"In all {n:,} usable samples: {several(everywhere, most=LISTED_TYPES)}.")
+        some = {name: own for name, own in by_type.items() if len(own) < n}
+        statements = [
+            Statement(name, f"is detected in {len(own):,} of {n:,} samples.", _holders(own))
+            for name, own in some.items()
+        ]
+        if some and cohort.excess and cohort.excess.made:  # the calls say more, so these get one line
+            counted = (f"{name} (in {len(own):,})" for name, own in some.items())
+            remarks.append(f"In some of the {n:,} samples: {several(counted, most=LISTED_TYPES)}.")
+            statements = []
+    if rest := statements[LISTED_TYPES:]:
+        remarks.insert(0, f"Also detected: {several(statement.cell_type for statement in rest)}.")
+    yield Topic(heading, statements[:LISTED_TYPES], " ".join(remarks))
+
+
+def _interval(row: Any) -> str:
+    interval = f"95% interval {percent(row.lower)} to {percent(row.upper)}."
+    return interval if row.call == DETECTED else "It shows only against the controls."
+
+
+def _holders(rows: pd.DataFrame) -> str:
+    return f"In {several(f'{row.sample} ({percent(row.proportion)})' for row in rows.itertuples())}."
+
+
 def _comparison(cohort: Cohort, contrast: Contrast) -> Topic:
     tests = cohort.findings.group_tests
     tests = tests[tests["contrast"] == contrast.name]
@@ -82,19 +146,19 @@ def _comparison(cohort: Cohort, contrast: Contrast) -> Topic:
     hits = hits.sort_values("cell_type", key=lambda names: names.map(is_unknown), kind="stable")
     if hits.empty:
         remark = f"No clear difference. The nearest is {best['cell_type']} ({_p_and_q(best['p'], best['q'])})."
-        return Topic(contrast.name, remark=remark)
+        return Topic(contrast.title, remark=remark)
     statements = [_difference(cohort, contrast, test, tests) for test in hits.head(LISTED).itertuples()]
-    return Topic(contrast.name, statements, _more(hits["cell_type"]), best["p"])
+    return Topic(contrast.title, statements, _more(hits["cell_type"]), best["p"])
 
 
 def _difference(cohort: Cohort, contrast: Contrast, test: Any, tests: pd.DataFrame) -> Statement:
-    points = [number(100 * value) for value in (test.effect, test.lower, test.upper)]
-    evidence = f"{points[0]} percentage points (95% interval {points[1]} to {points[2]}), {_p_and_q(test.p, test.q)}."
+    effect, lower, upper = map(points, (test.effect, test.lower, test.upper))
+    evidence = f"{effect} percentage points (95% interval {lower} to {upper}), {_p_and_q(test.p, test.q)}."
     if contrast.level is None:
         text = f"{'rises' if test.effect > 0 else 'falls'} with {contrast.column}."
         evidence = f"Per unit, {evidence}"
     else:
-        text = f"is {'higher' if test.effect > 0 else 'lower'} in {contrast.level} than in {contrast.baseline}"
+        text = f"is {'higher' if test.effect > 0 else 'lower'} {_sides(contrast)}"
         study, shares = cohort.findings.study, cohort.findings.outcomes[cohort.headline, test.cell_type]
         if covariates := study.covariates_for(contrast.column):  # plain means may even point the other way
             text += f", after allowing for {series(covariates)}."
@@ -117,6 +181,12 @@ def _difference(cohort: Cohort, contrast: Contrast, test: Any, tests: pd.DataFra
     return Statement(test.cell_type, text, evidence)
 
 
+def _sides(contrast: Contrast) -> str:
+    if contrast.needs_column:
+        return f"where {contrast.column} is {contrast.level} than where it is {contrast.baseline}"
+    return f"in {contrast.level} than in {contrast.baseline}"
+
+
 def _survival(cohort: Cohort) -> Iterator[Topic]:
     tests = cohort.findings.survival_tests
     if tests.empty or (tests := tests[tests["method"] == cohort.headline]).empty:
@@ -134,7 +204,7 @@ def _survival(cohort: Cohort) -> Iterator[Topic]:
             test.cell_type,
             f"goes with {'shorter' if test.hazard_ratio > 1 else 'longer'} survival.",
             f"Hazard ratio {number(test.hazard_ratio)} (95% interval {number(test.lower)} to {number(test.upper)}) per "
-            f"{number(100 * test.sd)} percentage points, {_p_and_q(test.p, test.q)}; "
+            f"{points(test.sd)} percentage points, {_p_and_q(test.p, test.q)}; "
             f"log-rank p = {p_value(test.logrank_p)}; {count(test.events, 'event')}.",
         )
         for test in hits.head(LISTED).itertuples()

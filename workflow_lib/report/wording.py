@@ -8,16 +8,25 @@ from collections.abc import Iterable
 import pandas as pd
 
 NAME_LENGTH = 28  # in a figure; the whole name shows on hover
+# Halves round away from zero, also in the page's script, whose copy of a number may be a little smaller.
+NUDGE = 1 + 2e-7
 
 
 def number(value: float) -> str:
     if pd.isna(value):
         return ""
+    value *= NUDGE
     return f"{value:,.0f}" if 100 <= abs(value) < 1e12 else f"{value:.3g}"
 
 
 def percent(fraction: float) -> str:
-    return "" if math.isnan(fraction) else f"{100 * fraction:.{2 if 0 < abs(fraction) < 0.00995 else 1}f}%"
+    value = 100 * fraction * NUDGE
+    return "" if math.isnan(value) else f"{value:z.{2 if 0.005 <= abs(value) < 0.995 else 1}f}%"
+
+
+def points(fraction: float) -> str:
+    """Percentage points, rounded as a share is. A slope per unit can be far smaller, and keeps two digits."""
+    return f"{100 * fraction:.2g}" if 0 < abs(fraction) < 0.001 else percent(fraction)[:-1]
 
 
 def p_value(value: float) -> str:

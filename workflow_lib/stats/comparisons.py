@@ -1,5 +1,6 @@
 """Each group against the baseline, and each numeric variable, for every method and cell type."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 
@@ -11,6 +12,11 @@ from workflow_lib.stats.study import Study
 MIN_PER_GROUP, MIN_FOR_TREND = 3, 6
 WITHIN_SHARE = 0.1  # of a variable's variance, from which on it is tested within subjects
 COLUMNS = ["method", "cell_type", "contrast", "effect", "lower", "upper", "p", "q"]
+# Answers, numbers and short codes, which mean nothing without their column's name.
+_BARE_LEVEL = re.compile(
+    r"yes|true|false|none|pos(itive)?|neg(ative)?|present|absent|high|medium|low|never|former|current|iii|..?|[\W\d]+",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +26,16 @@ class Contrast:
     x: pd.Series  # by sample: 1 in the group and 0 in the baseline, or the variable's value
     level: str | None = None  # None for a numeric variable
     baseline: str | None = None
+
+    @property
+    def needs_column(self) -> bool:
+        """Whether a sentence must name the column, as "higher in yes than in no" does not."""
+        levels = [level for level in (self.level, self.baseline) if level is not None]
+        return bool(levels) and (self.name != " vs ".join(levels) or any(map(_BARE_LEVEL.fullmatch, levels)))
+
+    @property
+    def title(self) -> str:
+        return f"{self.column}: {self.level} vs {self.baseline}" if self.needs_column else self.name
 
 
 def contrasts(study: Study) -> list[Contrast]:
