@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from adaptive_panels import ablation, laboratory, mixtures, panels, purified
+from adaptive_panels import ablation, laboratory, panels, purified
+from donors import DILUTIONS, TUMOURS, donor_atlas, healthy_plasma
 from harness import DATA, run, stopwatch
 from scipy.optimize import nnls
 from scipy.special import expit, logit
@@ -26,14 +27,7 @@ from workflow_lib.calls.reader import read_call_file
 from workflow_lib.estimators.adaptive import fit_adaptive
 from workflow_lib.tables import Atlas, MarkerTable
 
-TUMOURS = ["BRCA", "COAD", "OV", "CESC"]
-DILUTIONS = {"Br62": "BRCA", "Colo": "COAD", "Ov79": "OV"}
 READ_ATLASES = ("atlas.tsv", "unfit_blood_atlas.csv")
-
-
-def donor_atlas(folder):
-    path = DATA / folder / "donors.tsv.gz"
-    return read_atlas(path, mixtures.read_donors(path)[2].to_dict())
 
 
 def cohorts():
@@ -87,8 +81,7 @@ def tumours(args):
 
 def healthy(args):
     """What the 93 controls' plasma is said to hold of tumour types."""
-    samples, atlas = cohorts()["plasma"]
-    controls = samples.take_names([name for name in samples.names if name.startswith("Control")])
+    controls, atlas = healthy_plasma(), donor_atlas("plasma")
     values = estimate("adaptive", controls, atlas, Settings()).values
     found, lower, _ = values[..., [atlas.cell_types.index(name) for name in TUMOURS]]
     print(f"Mean total {found.sum(axis=1).mean():.3f}; lower is above 0 in {lower.any(axis=1).sum()} people")

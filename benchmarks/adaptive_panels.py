@@ -1,8 +1,6 @@
 """The parts of adaptive.py that score it on real samples of known composition, and on mixtures of held-out donors."""
 
-import importlib
 import itertools
-import sys
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
@@ -10,16 +8,17 @@ from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
+from donors import TUMOURS, donor_atlas, hold_out, rows_of, take_donors
 from harness import DATA, run
+from scipy.optimize import nnls
 
 from workflow_lib.estimators import adaptive_absent, adaptive_donors, adaptive_fit
 from workflow_lib.estimators.adaptive import fit_adaptive
-
-sys.path.append(str(DATA.parent / "bench"))
-mixtures = importlib.import_module("donor_mixtures")
+from workflow_lib.tables import Atlas, MarkerTable
 
 LOYFER_TYPES = "(CD4|CD8|NK|Monocytes|Granulocytes|Blood.B)"
 ARRAY_READS = 1000  # for code that takes only counts
+MIXTURES = 3  # of each kind in a draw. They share their donors, so more draws tell more than more mixtures do
 WITHOUT = {
     "heavy tails": (adaptive_fit, "TAIL_FREEDOM", 1e6),
     "discount": (adaptive_fit, "INDEPENDENT_MARKERS", 1e9),
@@ -66,33 +65,41 @@ def purified_case():
 
 
 def donor_panels():
-    """Each panel's donors and their types."""
+    def as_atlas(levels, types, depth):
+        levels = levels.loc[types.index]
+        markers, reads = pd.DataFrame({"probe": levels.columns}), depth * levels.notna().to_numpy(float)
+        return Atlas(MarkerTable(markers, tuple(types.index), levels.to_numpy(), reads), tuple(types))
 
-    def as_counts(levels, depth):
-        return mixtures.Counts(levels.fillna(0) * depth, levels.notna() * depth)
-
-    _, donors, types = mixtures.read_donors(DATA / "donors/donors.tsv.gz")
+    both, (arrays, tissues) = donor_atlas("donors"), purified_donors()
     loyfer = pd.read_csv(DATA / "reads/unfit_blood_atlas.csv").iloc[:, 5:].T
-    arrays, tissues = purified_donors()
     return {
-        "blood and tumours": (donors, types),
-        "blood": (donors, types[types.isin(mixtures.BLOOD)]),
-        "294 regions": (mixtures.read_donors(DATA / "plasma/donors.tsv.gz")[1], types),
-        "Loyfer's blood": (as_counts(loyfer, 150), loyfer.index.to_series().str.extract(LOYFER_TYPES)[0].dropna()),
-        "purified, mixed": (as_counts(arrays, ARRAY_READS), tissues[tissues.duplicated(keep=False)]),
+        "blood and tumours": both,
+        "blood": take_donors(both, rows_of(both, set(both.cell_types) - set(TUMOURS))),
+        "294 regions": donor_atlas("plasma"),
+        "Loyfer's blood": as_atlas(loyfer, loyfer.index.to_series().str.extract(LOYFER_TYPES)[0].dropna(), 150),
+        "purified, mixed": as_atlas(arrays, tissues[tissues.duplicated(keep=False)], ARRAY_READS),
     }
 
 
-def drawn_cases(donors, types, most, draws, rng):
-    """The atlas keeps at `most` so many donors of a type. A draw's mixtures share their donors, so a few suffice."""
-    for depth, drop_type, _ in itertools.product((20, 200), (False, True), range(draws)):
-        samples, kept, truth = mixtures.draw(donors, types, depth, drop_type, rng)
-        kept = kept.sample(frac=1, random_state=rng).groupby(kept).head(most)
-        meth, reads = samples.meth.to_numpy(float)[::4], samples.depth.to_numpy(float)[::4]
-        ref_meth, ref_reads = (part.loc[kept.index].to_numpy(float) for part in (donors.meth, donors.depth))
-        with np.errstate(invalid="ignore"):
-            levels, ref_levels = meth / reads, ref_meth / ref_reads
-        yield Case(levels, reads, ref_levels, ref_reads, truth.columns.get_indexer(kept), truth.to_numpy()[::4])
+def compositions(n_types, rng):
+    """Some of no particular shape, and some like plasma, in which each type has about half of the one before."""
+    halving = rng.permutation(0.1 + 12 / 2 ** np.arange(n_types))
+    return np.vstack([rng.dirichlet(weights, MIXTURES) for weights in (np.full(n_types, 0.7), halving)])
+
+
+def drawn_cases(panel, most, draws, rng):
+    """Mixtures of one donor of each type, against an atlas of at `most` so many others, which may lack a type."""
+    coverage = panel.replicates.depth.mean(axis=0)
+    for depth, lacking, _ in itertools.product((20, 200), (0, 1), range(draws)):
+        people, rest = hold_out(panel, panel.cell_types, rng)
+        truth = pd.DataFrame(compositions(len(people), rng), columns=panel.cell_types)
+        reads = rng.poisson(depth * coverage / coverage.mean(), (len(truth), len(coverage)))
+        meth = rng.binomial(reads, (truth.to_numpy() @ people).clip(0, 1))
+        samples = MarkerTable.from_counts(panel.replicates.markers, truth.index, meth, reads)
+        kinds = rng.permutation(panel.cell_types)[lacking:]
+        atlas = take_donors(rest, np.concatenate([rng.permutation(rows_of(rest, [kind]))[:most] for kind in kinds]))
+        table, known = atlas.replicates, truth[list(atlas.cell_types)].to_numpy()
+        yield Case(samples.levels, samples.depth, table.levels, table.depth, atlas.type_index, known)
 
 
 def counts(levels, depth):
@@ -100,12 +107,19 @@ def counts(levels, depth):
     return np.nan_to_num(levels) * depth, depth
 
 
+def plain_nnls(case):
+    """SciPy's, on the pooled atlas, so that the baseline owes nothing to the code that is scored."""
+    member = np.eye(case.truth.shape[1])[:, case.type_index]
+    meth, depth = (member @ part for part in counts(case.ref_levels, case.ref_depth))
+    design = ((meth + 0.5) / (depth + 1)).T
+    amounts = np.array([nnls(design[np.isfinite(row)], row[np.isfinite(row)])[0] for row in case.levels])
+    return amounts / amounts.sum(axis=1, keepdims=True)
+
+
 def score(cases):
     rows = []
     for case in cases:
-        fit, truth = fit_adaptive(*case[:5]), case.truth
-        member = np.eye(truth.shape[1])[:, case.type_index]
-        plain = mixtures.fit_nnls(*counts(*case[:2]), *(member @ part for part in counts(*case[2:4])))
+        fit, plain, truth = fit_adaptive(*case[:5]), plain_nnls(case), case.truth
         found, lower, upper = (values[:, :-1] for values in (fit.proportions, fit.lower, fit.upper))
         near_limit = (fit.detection_limits < truth) & (truth < 1.5 * fit.detection_limits)
         rows.append(
@@ -123,7 +137,7 @@ def score(cases):
 def panels(args):
     rng = np.random.default_rng(args.seed)
     rows = {
-        (name, most): score(drawn_cases(*panel, most, args.draws, rng))
+        (name, most): score(drawn_cases(panel, most, args.draws, rng))
         for (name, panel), most in itertools.product(donor_panels().items(), (30, 1))
     }
     print(pd.DataFrame(rows).T.rename_axis(["panel", "most donors"]).round(3).to_string())
@@ -158,7 +172,7 @@ def metdecode(case, command, options):
 def ablation(args):
     """The error over NNLS's, without each term in turn."""
     rng, sources = np.random.default_rng(args.seed), donor_panels()
-    cases = {name: list(drawn_cases(*panel, 8, args.draws, rng)) for name, panel in sources.items()}
+    cases = {name: list(drawn_cases(panel, 8, args.draws, rng)) for name, panel in sources.items()}
     cases |= {"purified": [purified_case()], "laboratory": [laboratory_case()]}
 
     def ratios():

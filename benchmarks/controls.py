@@ -1,13 +1,11 @@
-"""The comparison with controls on real data, and its speed. docs/controls.md has the figures.
-
-python benchmarks/controls.py batch | pregnancy | dilution | conversion | sick | arrays | monitoring | speed
-"""
+"""The comparison with controls on real data, and its speed. docs/controls.md has the figures."""
 
 import argparse
 import logging
 
 import numpy as np
 import pandas as pd
+from donors import DILUTIONS, TUMOURS, donor_atlas, healthy_plasma, hold_out
 from harness import DATA, stopwatch
 
 from workflow_lib.analysis.controls import compare_with_controls, learn_controls
@@ -18,16 +16,6 @@ from workflow_lib.api import deconvolve
 from workflow_lib.atlas.marker_tables import marker_frame, read_joined, read_marker_table
 from workflow_lib.atlas.matching import match_markers
 from workflow_lib.tables import Atlas, MarkerTable
-
-SAME_ORGAN = {"READ": "COAD", "CEAD": "CESC"}
-SERIES = {"Br62": "BRCA", "Colo": "COAD", "Ov79": "OV"}
-TUMOURS = ["BRCA", "COAD", "OV", "CESC"]
-
-
-def donors(path: str) -> Atlas:
-    table = read_marker_table(DATA / path)
-    kinds = (name.rsplit("-", 1)[0] for name in table.names)
-    return Atlas(table, tuple(SAME_ORGAN.get(kind, kind) for kind in kinds))
 
 
 def compare(samples: MarkerTable, controls: MarkerTable, atlas: Atlas) -> dict[str, pd.DataFrame]:
@@ -40,11 +28,6 @@ def raised(excess: pd.DataFrame) -> pd.Series:
     return (excess["call"] == "raised").groupby(excess["sample"]).any()
 
 
-def healthy_plasma() -> MarkerTable:
-    table = read_marker_table(DATA / "plasma/samples.tsv.gz")
-    return table.take_names([name for name in table.names if name.startswith("Control")])
-
-
 def spiked(table: MarkerTable, levels: np.ndarray, shares: np.ndarray, rng: np.random.Generator) -> MarkerTable:
     """A share of each sample's calls is replaced by calls at these levels."""
     assert table.depth is not None
@@ -54,16 +37,51 @@ def spiked(table: MarkerTable, levels: np.ndarray, shares: np.ndarray, rng: np.r
     return MarkerTable.from_counts(table.markers, table.names, meth + rng.binomial(replaced, levels), depth)
 
 
-def hold_out(atlas: Atlas, kind: str, rng: np.random.Generator) -> tuple[np.ndarray, Atlas]:
-    table, row = atlas.replicates, rng.choice(np.flatnonzero(np.array(atlas.labels) == kind))
-    rest = Atlas(table.take_names(np.delete(table.names, row).tolist()), tuple(np.delete(atlas.labels, row).tolist()))
-    return np.nan_to_num(table.levels[row], nan=0.5), rest
+def spikes(rng: np.random.Generator) -> None:
+    """Healthy plasma with a share of its calls from a tumour that the atlas lacks, beside NNLS with a cut-off."""
+    people, whole, found, false_alarms = healthy_plasma(), donor_atlas("plasma"), [], []
+    for _ in range(24):
+        order, (tumours, atlas) = rng.permutation(people.names).tolist(), hold_out(whole, TUMOURS, rng)
+        clean = people.take_names(order[50:])
+        patients = {
+            (kind, share): spiked(clean, levels, np.full(len(clean.names), share), rng)
+            for kind, levels in zip(TUMOURS, tumours, strict=True)
+            for share in (0.01, 0.02, 0.05, 0.1)
+        }
+        for size in (50, 20, 10):
+            controls = people.take_names(order[:size])
+            learned, cut = learn_controls(controls, atlas, {}), nnls_shares(controls, atlas).quantile(0.95)
+            excess = compare_with_controls(clean, learned, judge(clean, atlas))["excess"]
+            false_alarms.append({"controls": size, "any raised": raised(excess).mean()})
+            for (kind, share), table in patients.items():
+                own = compare_with_controls(table, learned, judge(table, atlas))["excess"].query("cell_type == @kind")
+                found.append(
+                    {"controls": size, "share": share, "p < 0.05": (own["p"] < 0.05).mean()}
+                    | {"raised": (own["call"] == "raised").mean()}
+                    | {"NNLS": (nnls_shares(table, atlas)[kind] > cut[kind]).mean()}
+                    | {"covered": ((own["lower"] <= share) & (share <= own["upper"])).mean()}
+                    | {"limit": own["detection_limit"].mean()}
+                )
+    print(pd.DataFrame(found).groupby(["controls", "share"]).mean().round(3).to_string())
+    print(pd.DataFrame(false_alarms).groupby("controls").mean().round(3).to_string())
+
+
+def nnls_shares(samples: MarkerTable, atlas: Atlas) -> pd.DataFrame:
+    return pd.DataFrame(estimate("nnls", samples, atlas, Settings()).values[0], columns=atlas.cell_types)
+
+
+def cancers(rng: np.random.Generator) -> None:
+    people = healthy_plasma()
+    excess = compare(read_marker_table(DATA / "plasma/samples.tsv.gz"), people, donor_atlas("plasma"))["excess"]
+    called = raised(excess[excess["cell_type"].isin(TUMOURS)])
+    groups = np.where(called.index.isin(people.names), "controls", "cancers")
+    print(called.groupby(groups).agg(raised="sum", of="size").to_string())
 
 
 def batch(rng: np.random.Generator) -> None:
     people = healthy_plasma()
     others, controls = (people.take_names([n for n in people.names if ("GRP" in n) == own]) for own in (False, True))
-    found = compare(others, controls, donors("plasma/donors.tsv.gz"))
+    found = compare(others, controls, donor_atlas("plasma"))
     unlike = (found["comparison"]["status"][: len(others.names)] != "compared").sum()
     print(f"Of {len(others.names)} from other batches: {raised(found['excess']).sum()} raised, {unlike} unlike.")
 
@@ -71,12 +89,12 @@ def batch(rng: np.random.Generator) -> None:
 def pregnancy(rng: np.random.Generator) -> None:
     women, reference = read_joined(DATA / "celfie/pregnancy.txt")
     excess = compare(women, women.take_names(women.names[:8]), Atlas(reference, reference.names))["excess"]
-    print(excess.query("cell_type == 'placenta' or call != 'normal'").to_string(index=False))
+    print(excess.query("cell_type == 'placenta' or call == 'raised'").to_string(index=False))
 
 
 def dilution(rng: np.random.Generator) -> None:
-    atlas = donors("donors/donors.tsv.gz")
-    for series, kind in SERIES.items():
+    atlas = donor_atlas("donors")
+    for series, kind in DILUTIONS.items():
         table = read_marker_table(DATA / f"donors/dilution_{series}.tsv.gz")
         excess = compare(table, table.take_names([n for n in table.names if n.endswith("Tu0.1")]), atlas)["excess"]
         own, tumours = excess[excess["cell_type"] == kind], excess[excess["cell_type"].isin(TUMOURS)]
@@ -86,9 +104,9 @@ def dilution(rng: np.random.Generator) -> None:
 
 def conversion(rng: np.random.Generator) -> None:
     """Healthy plasma with unconverted calls; and with a colon tumour, which looks most like that."""
-    people, whole, rows = healthy_plasma(), donors("plasma/donors.tsv.gz"), []
+    people, whole, rows = healthy_plasma(), donor_atlas("plasma"), []
     for _ in range(8):
-        order, (tumour, atlas) = rng.permutation(people.names).tolist(), hold_out(whole, "COAD", rng)
+        order, ([tumour], atlas) = rng.permutation(people.names).tolist(), hold_out(whole, ["COAD"], rng)
         controls, patients = people.take_names(order[:50]), people.take_names(order[50:])
         cases = [("unconverted", np.ones(len(tumour)), share) for share in (0, 0.005, 0.01, 0.015, 0.02, 0.03)]
         for name, levels, share in cases + [("tumour", tumour, share) for share in (0.02, 0.05, 0.1)]:
@@ -101,9 +119,9 @@ def conversion(rng: np.random.Generator) -> None:
 
 def sick(rng: np.random.Generator) -> None:
     """One control has a breast tumour. Is it pointed out, and are patients with 5% of it still found?"""
-    people, whole, rows = healthy_plasma(), donors("plasma/donors.tsv.gz"), []
+    people, whole, rows = healthy_plasma(), donor_atlas("plasma"), []
     for _ in range(20):
-        order, (levels, atlas) = rng.permutation(people.names).tolist(), hold_out(whole, "BRCA", rng)
+        order, ([levels], atlas) = rng.permutation(people.names).tolist(), hold_out(whole, ["BRCA"], rng)
         patients = spiked(people.take_names(order[-30:]), levels, np.full(30, 0.05), rng)
         for size in (10, 20, 50):
             for share in (0, 0.1, 0.3):
@@ -118,7 +136,7 @@ def sick(rng: np.random.Generator) -> None:
 def arrays(rng: np.random.Generator) -> None:
     blood = read_marker_table(DATA / "arrays/EpiDISH_LiuDataSub.tsv.gz")
     reference = read_marker_table(DATA / "arrays/EpiDISH_centDHSbloodDMC.tsv.gz")
-    purified = donors("purified/donors.tsv.gz")
+    purified = donor_atlas("purified")
     for kind in ("whole blood", "blood_cells", "msc", "fibroblasts"):
         for size in (10, 25):
             found = []
@@ -138,11 +156,11 @@ def arrays(rng: np.random.Generator) -> None:
 
 def monitoring(rng: np.random.Generator) -> None:
     """Each draw is another healthy person's plasma with the same tumour, which is harder than true replicates are."""
-    people, whole = healthy_plasma(), donors("plasma/donors.tsv.gz")
+    people, whole = healthy_plasma(), donor_atlas("plasma")
     courses = {"course": [0.3, 0.15, 0.03, 0.001, 0.001, 0.001, 0.05, 0.2]} | {s: [s] * 8 for s in (0, 0.03, 0.3)}
     rows = []
     for kind in TUMOURS * 5:
-        order, (levels, atlas) = rng.permutation(people.names).tolist(), hold_out(whole, kind, rng)
+        order, ([levels], atlas) = rng.permutation(people.names).tolist(), hold_out(whole, [kind], rng)
         shares = np.concatenate(list(courses.values()))
         draws = spiked(people.take_names(order[-len(shares) :]), levels, shares, rng)
         sheet = {"sample": draws.names, "subject": np.repeat(list(courses), 8), "day": np.arange(len(shares)) % 8}
@@ -163,7 +181,7 @@ def monitoring(rng: np.random.Generator) -> None:
 
 
 def speed(rng: np.random.Generator) -> None:
-    atlas = donors("donors/donors.tsv.gz").take_markers(np.arange(3000))
+    atlas = donor_atlas("donors").take_markers(np.arange(3000))
     is_tumour, levels = np.isin(atlas.cell_types, TUMOURS), np.nan_to_num(atlas.pooled.levels, nan=0.5)
 
     def cohort(prefix: str, tumour: np.ndarray) -> MarkerTable:
@@ -183,7 +201,8 @@ def speed(rng: np.random.Generator) -> None:
 
 
 if __name__ == "__main__":
-    tasks = {task.__name__: task for task in (batch, pregnancy, dilution, conversion, sick, arrays, monitoring, speed)}
+    every = (spikes, cancers, batch, pregnancy, dilution, conversion, sick, arrays, monitoring, speed)
+    tasks = {task.__name__: task for task in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", nargs="+", choices=tasks)
     parser.add_argument("--seed", type=int, default=0)

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+# docs/data.md says what the folder holds.
+DATA = Path(os.environ.get("CYTOSIFT_DATA") or Path(__file__).parents[2] / "shared" / "data").resolve()
 
 
 @dataclass

@@ -1,9 +1,10 @@
 import os
 import shutil
-from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from benchmarks.harness import DATA
 
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("quick")
@@ -16,10 +17,9 @@ def private_cache(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def data():
-    folder = Path(__file__).parents[2] / "shared" / "data"
-    if not folder.is_dir():
-        pytest.skip("the public data in ../shared/data is absent")
-    return folder
+    if not DATA.is_dir():
+        pytest.skip("CYTOSIFT_DATA does not name a folder of the public data; see docs/data.md")
+    return DATA
 
 
 @pytest.fixture(scope="session")
