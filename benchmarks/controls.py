@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -43,22 +44,20 @@ def spikes(rng: np.random.Generator) -> None:
     for _ in range(24):
         order, (tumours, atlas) = rng.permutation(people.names).tolist(), hold_out(whole, TUMOURS, rng)
         clean = people.take_names(order[50:])
-        patients = {
-            (kind, share): spiked(clean, levels, np.full(len(clean.names), share), rng)
-            for kind, levels in zip(TUMOURS, tumours, strict=True)
-            for share in (0.01, 0.02, 0.05, 0.1)
-        }
-        for size in (50, 20, 10):
-            controls = people.take_names(order[:size])
-            learned, cut = learn_controls(controls, atlas, {}), nnls_shares(controls, atlas).quantile(0.95)
-            excess = compare_with_controls(clean, learned, judge(clean, atlas))["excess"]
+        groups = {size: people.take_names(order[:size]) for size in (50, 20, 10)}
+        learned = {size: learn_controls(controls, atlas, {}) for size, controls in groups.items()}
+        cuts = {size: nnls_shares(controls, atlas).quantile(0.95) for size, controls in groups.items()}
+        for size in groups:
+            excess = compare_with_controls(clean, learned[size], judge(clean, atlas))["excess"]
             false_alarms.append({"controls": size, "any raised": raised(excess).mean()})
-            for (kind, share), table in patients.items():
-                own = compare_with_controls(table, learned, judge(table, atlas))["excess"].query("cell_type == @kind")
+        for (kind, levels), share in product(zip(TUMOURS, tumours, strict=True), (0.01, 0.02, 0.05, 0.1)):
+            patients = spiked(clean, levels, np.full(len(clean.names), share), rng)
+            qc, plain = judge(patients, atlas), nnls_shares(patients, atlas)[kind]
+            for size in groups:
+                own = compare_with_controls(patients, learned[size], qc)["excess"].query("cell_type == @kind")
                 found.append(
                     {"controls": size, "share": share, "p < 0.05": (own["p"] < 0.05).mean()}
-                    | {"raised": (own["call"] == "raised").mean()}
-                    | {"NNLS": (nnls_shares(table, atlas)[kind] > cut[kind]).mean()}
+                    | {"raised": (own["call"] == "raised").mean(), "NNLS": (plain > cuts[size][kind]).mean()}
                     | {"covered": ((own["lower"] <= share) & (share <= own["upper"])).mean()}
                     | {"limit": own["detection_limit"].mean()}
                 )
