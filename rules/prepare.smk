@@ -46,7 +46,7 @@ if GENOME:
     rule prepare_genome:
         input:
             RUN_MARK,
-            fasta=project.files["genome"],
+            fastas=project.genome_files,
         output:
             GENOME,
         log:
@@ -59,7 +59,7 @@ if GENOME:
             mem_mb=per_attempt(2000),
             runtime=per_attempt(20),
         params:
-            contents=setting_contents("genome"),
+            contents=lambda wildcards: project.contents(project.genome_files),
         script:
             "../scripts/prepare_genome.py"
 

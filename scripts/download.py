@@ -7,6 +7,7 @@ from workflow_lib.io import downloads
 FETCH = {
     "url": downloads.fetch,
     "genome": public.fetch_genome,
+    "control_dnas": public.fetch_control_dnas,
     "chain": public.fetch_chain,
     "atlas": public.fetch_atlas,
     "manifest": public.fetch_manifest,

@@ -4,6 +4,6 @@ from workflow_lib import logs
 from workflow_lib.genome.fasta import open_genome
 
 with logs.capture(snakemake.log[0]):
-    genome = open_genome(snakemake.input.fasta)
+    genome = open_genome(*snakemake.input.fastas)
     for link in map(Path, snakemake.output):
         link.symlink_to(genome.folder / link.name)

@@ -15,6 +15,7 @@ properties:
   controls: {$ref: "#/$defs/text"}
   manifest: {$ref: "#/$defs/text"}
   genome: {$ref: "#/$defs/text"}
+  spike_ins: {$ref: "#/$defs/texts"}
   build: {$ref: "#/$defs/text", default: hg38}
   chains: {type: object, additionalProperties: {$ref: "#/$defs/text"}, default: {}}
   cache: {$ref: "#/$defs/text"}

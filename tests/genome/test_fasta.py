@@ -7,6 +7,7 @@ import pytest
 from tests.calls.callfiles import cpgs_of, random_sequences, write_fasta
 from workflow_lib.errors import InputError
 from workflow_lib.genome import fasta
+from workflow_lib.genome.contigs import ContigNames
 from workflow_lib.genome.fasta import open_genome
 
 
@@ -47,3 +48,27 @@ def test_bad_fasta(tmp_path, content, cause):
     (tmp_path / "genome").write_bytes(content)
     with pytest.raises(InputError, match=cause):
         open_genome(tmp_path / "genome")
+
+
+LAMBDA = "lambda chrL Lambda_NEB phage_lambda J02459.1 NC_001416.1 gi|215104|gb|J02459.1|LAMCG ENA|J02459|J02459.1"
+PUC19 = "pUC19 chrPUC19 pUC-19 plasmid_puc19c M77789.2 L09137.2 gi|20141090|gb|L09137.2|SYNPUC19CV"
+
+
+def test_control_dnas_are_known_under_their_public_names():
+    names = ContigNames(["chr1", "chr2L", "phage_lambda", "pUC19c"])
+    assert {names.resolve(name) for name in [*LAMBDA.split(), "gi|9626243|ref|NC_001416.1|"]} == {"phage_lambda"}
+    assert {names.resolve(name) for name in PUC19.split()} == {"pUC19c"}
+    assert {names.resolve(name) for name in ("chr3L", "chrEBV", "pUC18", "phage_T4", "GL000194.1")} == {None}
+
+
+def test_spike_ins_follow_the_genome_and_no_control_is_there_twice(tmp_path):
+    files = {"genome": ">1\nACGT\n>chrL\nCCGG", "own": ">M77789.2\nCGCG\n>T4\nAT", "none": ""}
+    files["named"] = ">phage_lambda\nCCGG\n>plasmid_puc19c\nGCGC\n"
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    genome = open_genome(*(tmp_path / name for name in files))
+    assert genome.lengths == {"1": 4, "chrL": 4, "M77789.2": 4, "T4": 2}
+    assert genome.cpgs("M77789.2").tolist() == [0, 2]
+    alone = open_genome(tmp_path / "genome")
+    assert list(alone.lengths) == ["1", "chrL"]
+    assert open_genome(tmp_path / "genome", tmp_path / "none").key == alone.key

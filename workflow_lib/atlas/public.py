@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from workflow_lib.errors import InputError
+from workflow_lib.files import cached_folder
 from workflow_lib.genome.contigs import build_key
+from workflow_lib.genome.fasta import control_records
 from workflow_lib.io.downloads import fetch
 
 log = logging.getLogger(__name__)
@@ -107,6 +109,11 @@ GENOMES = {
     ),
     "hg19": Download(f"{_UCSC}/hg19/bigZips/analysisSet/hg19.p13.plusMT.no_alt_analysis_set.fa.gz"),
 }
+# GenBank's J02459.1 and L09137.2, as New England Biolabs gives them for the controls of its kits.
+CONTROL_DNAS = Download(
+    f"{_GITHUB}/nebiolabs/EM-seq/7cb67e1aacfc39e39a5a5784c95745651fdc4eed/assets/methylation_controls.fa",
+    "sha256:f80ffb520df264aa8ee0c400908ac86b24dd6348a81d0813ef7616e76f725b11",
+)
 CHAINS = {
     ("hg19", "hg38"): Download(
         f"{_UCSC}/hg19/liftOver/hg19ToHg38.over.chain.gz", "md5:35887f73fe5e2231656504d1f6430900"
@@ -142,6 +149,19 @@ def fetch_genome(build: str) -> Path:
     if build_key(build) not in GENOMES:
         raise InputError(f"Only {' and '.join(GENOMES)} can be downloaded, not {build}. Give the genome's FASTA file.")
     return fetch(*GENOMES[build_key(build)])
+
+
+def fetch_control_dnas() -> Path:
+    """A FASTA file of lambda and pUC19. It is empty if they cannot be had, since the proportions need neither."""
+
+    def fill(folder: Path) -> None:
+        (folder / "controls.fa").write_bytes(control_records(fetch(*CONTROL_DNAS)))
+
+    try:
+        return cached_folder("downloads/control-dnas", fill) / "controls.fa"
+    except InputError as error:
+        log.warning("Lambda and pUC19 are not added to the genome. To add them, give `spike_ins`. %s", error)
+        return cached_folder("downloads/no-control-dnas", lambda folder: (folder / "none.fa").touch()) / "none.fa"
 
 
 def fetch_chain(source: str, target: str) -> Path:

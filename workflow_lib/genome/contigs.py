@@ -1,6 +1,13 @@
 """Names of contigs and builds, under either convention."""
 
+import re
 from collections.abc import Iterable
+
+# Names, GenBank and RefSeq accessions, and GI numbers, wherever they stand in a name such as gi|215104|gb|J02459.1|.
+_SPIKE_INS = re.compile(
+    r"(?P<lambda>lamb?da|^l$|j02459|nc_?001416|gi\|(215104|9626243)\b)"
+    r"|(?P<puc19>puc[-_.]?19|^puc$|m77789|l09137|x02514|gi\|20141090\b)"
+)
 
 
 def contig_key(name: str) -> str:
@@ -24,10 +31,8 @@ def natural_order(name: str) -> tuple[int, int, str]:
 
 def spike_in(name: str) -> str | None:
     """Which control DNA a contig is, "lambda" or "puc19", by its usual names and accessions."""
-    key = contig_key(name)
-    if "lambda" in key or key == "l" or key.startswith(("j02459", "nc_001416")):
-        return "lambda"
-    return "puc19" if "puc19" in key or key.startswith(("m77789", "l09137")) else None
+    found = _SPIKE_INS.search(contig_key(name))
+    return found.lastgroup if found else None
 
 
 class ContigNames:
@@ -38,4 +43,8 @@ class ContigNames:
         self._by_key = {contig_key(name): name for name in self._names}
 
     def resolve(self, name: str) -> str | None:
-        return name if name in self._names else self._by_key.get(contig_key(name))
+        if name in self._names:
+            return name
+        if (found := self._by_key.get(contig_key(name))) is None and (control := spike_in(name)):
+            return next((own for own in self._names if spike_in(own) == control), None)
+        return found

@@ -1,7 +1,9 @@
 """A genome, prepared once per content: a plain indexed FASTA and the positions of its CpGs."""
 
 import codecs
+import hashlib
 import json
+import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
@@ -13,10 +15,12 @@ from numpy.typing import NDArray
 
 from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath, cache_root, cached_folder, content_key
-from workflow_lib.genome.contigs import ContigNames
+from workflow_lib.genome.contigs import ContigNames, spike_in
 from workflow_lib.genome.overlap import Coverage, on_line
 from workflow_lib.io.streams import open_bytes
 from workflow_lib.logs import Progress
+
+log = logging.getLogger(__name__)
 
 FILES = ("genome.fa", "genome.fa.fai", "cpgs.int32", "contigs.json")
 LINE = 60
@@ -105,17 +109,45 @@ class Genome:
         return np.asarray(np.memmap(self.fasta, np.uint8, "r")[self._contigs[chrom]["offset"] + at + at // LINE])
 
 
-def open_genome(fasta: StrPath) -> Genome:
-    """Open a plain or gzipped FASTA through the cache."""
+def open_genome(fasta: StrPath, *spike_ins: StrPath) -> Genome:
+    """Open a plain or gzipped FASTA through the cache, with the contigs of further FASTA files after its own."""
     if not Path(fasta).is_file():
         raise InputError(f"{fasta}: the genome does not exist. Give the path of a FASTA file.")
-    return Genome(cached_folder(f"genomes/{content_key(fasta)[:32]}", lambda folder: _prepare(fasta, folder)))
+    return Genome(cached_folder(_key(fasta, spike_ins), lambda folder: _prepare(fasta, spike_ins, folder)))
 
 
-def prepared_genome(fasta: StrPath) -> Genome | None:
+def prepared_genome(fasta: StrPath, *spike_ins: StrPath) -> Genome | None:
     """The genome, if it is in the cache already."""
-    folder = cache_root() / f"genomes/{content_key(fasta)[:32]}"
+    folder = cache_root() / _key(fasta, spike_ins)
     return Genome(folder) if folder.is_dir() else None
+
+
+def _key(fasta: StrPath, spike_ins: Sequence[StrPath]) -> str:
+    keys = [content_key(path) for path in (fasta, *_filled(spike_ins))]
+    return f"genomes/{(hashlib.sha256(repr(keys).encode()).hexdigest() if keys[1:] else keys[0])[:32]}"
+
+
+def _filled(paths: Sequence[StrPath]) -> list[StrPath]:
+    """An empty file stands for control DNAs that could not be downloaded."""
+    return [path for path in paths if Path(path).stat().st_size]
+
+
+def control_records(fasta: StrPath) -> bytes:
+    """The file's lambda and pUC19 alone, as FASTA text."""
+    return b"".join(b">%b\n%b\n" % (name.encode(), bytes(bases)) for name, bases in _records(fasta) if spike_in(name))
+
+
+def _all_records(fasta: StrPath, spike_ins: Sequence[StrPath]) -> Iterator[tuple[StrPath, str, bytearray]]:
+    """A control DNA is added only once, since reads that fit two copies would count on neither."""
+    controls = set()
+    for number, path in enumerate((fasta, *_filled(spike_ins))):
+        for name, bases in _records(path):
+            control = spike_in(name)
+            if number and not control:
+                log.warning("%s: contig '%s' is not named as lambda or pUC19, so it checks no conversion.", path, name)
+            if not (number and control and control in controls):
+                yield path, name, bases
+            controls.add(control)
 
 
 def _records(fasta: StrPath) -> Iterator[tuple[str, bytearray]]:
@@ -142,13 +174,13 @@ def _records(fasta: StrPath) -> Iterator[tuple[str, bytearray]]:
     yield name, bases
 
 
-def _prepare(fasta: StrPath, folder: Path) -> None:
+def _prepare(fasta: StrPath, spike_ins: Sequence[StrPath], folder: Path) -> None:
     contigs: dict[str, dict[str, int]] = {}
     with (folder / "genome.fa").open("wb") as out, (folder / "cpgs.int32").open("wb") as index:
-        for name, bases in _records(fasta):
+        for path, name, bases in _all_records(fasta, spike_ins):
             if name in contigs or not name or not 0 < len(bases) < 2**31:
                 raise InputError(
-                    f"{fasta}: contig '{name}' is unnamed, repeated, empty or over 2 Gb. Correct or remove it."
+                    f"{path}: contig '{name}' is unnamed, repeated, empty or over 2 Gb. Correct or remove it."
                 )
             out.write(f">{name}\n".encode())
             contig = contigs[name] = {"length": len(bases), "offset": out.tell(), "first_cpg": index.tell() // 4}

@@ -50,12 +50,12 @@ def check_project(project: Project, say: Callable[[str], None] | None = None) ->
     problems: list[str] = []
     if project.config["protocol"] == "fast" and any(project.config["extra"].values()):
         log.warning("The config's `extra` options are for the tools of `protocol: bismark`, and have no effect here.")
-    fasta = project.files.get("genome")
-    if fasta and not Path(fasta).exists():
+    fastas = project.genome_files
+    if not all(map(os.path.exists, fastas)):
         genome = None  # not downloaded yet
     else:
         try:
-            genome = open_genome(fasta) if fasta else None
+            genome = open_genome(*fastas) if fastas else None
         except InputError as error:
             return [*problems, str(error)]
     problems += _build_problems(project, genome)
@@ -147,7 +147,7 @@ def _sample_problems(project: Project, genome: Genome | None, say: Callable[[str
     before = set(json.loads(PASSED.read_bytes())) if PASSED.exists() and not say else set()
     passed, problems = [], []
     for sample in project.samples.values():
-        shared = [*project.named("genome").values(), *filter(None, [project.chains.get(sample.build)])]
+        shared = [*project.genome_files, *filter(None, [project.chains.get(sample.build)])]
         for lane in sample.lanes if sample.kind != "table" else ():
             if not all(map(os.path.exists, [*lane.files, *(shared if sample.kind != "fastq" else [])])):
                 found = "will be checked once all that it needs is there"

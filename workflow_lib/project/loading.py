@@ -38,6 +38,7 @@ def load_project(given: Mapping[str, Any]) -> Project:
     if not problems:
         problems += _exclusion_problems(given.get("exclude_samples"), config["exclude_samples"], listed)
     _locate_files(project, problems)
+    _locate_spike_ins(project, problems)
     problems += conflicts(project)
     raise_problems(problems)
     return project
@@ -104,6 +105,20 @@ def _whole_table(path: str, config: Config) -> Sheet:
         raise InputError(f"every sample of {path} is under 'exclude_samples'. Keep at least one.")
     samples = [Sample(name, "table", (Lane(path),), None, config["build"], KITS["standard"]) for name in names]
     return Sheet(samples, pd.DataFrame({"sample": names}), listed)
+
+
+def _locate_spike_ins(project: Project, problems: list[str]) -> None:
+    config, sources = project.config, project.sources
+    for text in config.get("spike_ins", []):
+        with _noting(problems, "config: 'spike_ins': "):
+            if "genome" not in config:
+                raise InputError(f"{text} can only be added to a genome. Set `genome`, or remove it.")
+            project.spike_ins.append(sources.local(text))
+    named = sources.downloads.get(project.files.get("genome", ""), ("",))[0] == "genome"
+    has_reads = any(sample.kind in ("fastq", "alignment") for sample in project.samples.values())
+    # A prebuilt index must have exactly the genome's contigs.
+    if named and has_reads and "index" not in config and config.get("spike_ins") != []:
+        project.spike_ins.append(sources.download("lambda-and-pUC19.fa", "control_dnas"))
 
 
 def _locate_files(project: Project, problems: list[str]) -> None:

@@ -26,9 +26,14 @@ class Project:
     donors: dict[str, str] = field(default_factory=dict)  # likewise, if the sheet has that column
     samples: dict[str, Sample] = field(default_factory=dict)  # cohort and references, by id
     files: dict[str, str] = field(default_factory=dict)  # local path by setting, for the files that are in use
+    spike_ins: list[str] = field(default_factory=list)  # local paths of FASTA files that are added to the genome
     chains: dict[str, str] = field(default_factory=dict)  # local path by the build that it lifts from
     uxm_atlas: bool = False  # the atlas holds shares of fragments rather than levels
     atlas_fragments: bool = False  # a finished atlas keeps its references' fragments, or is not here yet and may
+
+    @property
+    def genome_files(self) -> list[str]:
+        return [self.files["genome"], *self.spike_ins] if "genome" in self.files else []
 
     def without_fragments(self, samples: Iterable[Sample]) -> list[str]:
         return [s.name for s in samples if not s.has_fragments or s.build != self.config["build"]]
@@ -100,7 +105,7 @@ class Project:
     def calls_key(self, sample: Sample) -> str:
         """Changes with anything that the sample's calls are made from."""
         config, files = self.config, [*sample.files, *filter(None, [self.chains.get(sample.build)])]
-        made_from = [sample, self.contents(files), self.contents_of("genome"), config["build"], VERSIONS["calls"]]
+        made_from = [sample, self.contents([*files, *self.genome_files]), config["build"], VERSIONS["calls"]]
         if sample.kind != "calls":
             made_from.append(config["calling"])
         if sample.kind == "fastq":

@@ -92,7 +92,7 @@ def _genome(project: Project) -> tuple[int, Genome | None]:
     path = Path(project.files["genome"])
     if not path.is_file():
         return HUMAN_BASES * (build_key(project.config["genome"]) in GENOMES), None
-    if genome := prepared_genome(path):
+    if genome := prepared_genome(path, *filter(os.path.exists, project.spike_ins)):
         return sum(genome.lengths.values()), genome
     return int(path.stat().st_size * (_BASES_PER_GZIPPED_BYTE if path.suffix in (".gz", ".bgz") else 1)), None
 
