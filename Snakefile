@@ -14,8 +14,14 @@ include: "rules/liftover.smk"
 include: "rules/markers.smk"
 include: "rules/reference.smk"
 include: "rules/sums.smk"
-include: "rules/deconvolve.smk"
-include: "rules/report.smk"
+
+
+if project.cohort:
+
+    include: "rules/deconvolve.smk"
+    include: "rules/report.smk"
+
+
 include: "rules/publish.smk"
 
 

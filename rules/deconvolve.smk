@@ -6,7 +6,7 @@ from workflow_lib.io.sample_tables import purities
 MATCHED = {"counts": EVIDENCE, "atlas": ATLAS_LEVELS, **project.named("manifest")}
 # The verdicts and the published methods go by single CpGs, where the atlas has those.
 CPG_COUNTS = EVIDENCE if project.uxm_atlas else COUNTS
-NOTES = {} if project.cohort[0].kind == "table" else {"notes": "work/notes.json"}
+NOTES = {"notes": "work/notes.json"} if project.sums_cohort else {}
 
 
 def method_inputs(wildcards):
@@ -53,6 +53,7 @@ rule estimate_proportions:
         runtime=per_attempt(20, 1),
     params:
         settings=method_settings,
+        types=TYPES,
         contents=lambda w: project.contents_of("manifest", *["weights", "tumour_levels"] * (w.method == "emeth")),
         code=code_digest(),
     script:

@@ -3,10 +3,12 @@
 ATLAS, MARKERS = "work/results/atlas.tsv", "work/results/markers.bed"
 MARKER_FILES = project.named("bed", "exclude")
 MARKER_SETTINGS = config["markers"] | MARKER_FILES
+if project.left_out_types:
+    MARKER_SETTINGS["left_out_types"] = project.left_out_types
 LABELS = [project.cell_types[sample.name] for sample in project.references]
 DONORS = [project.donors.get(sample.name, "") for sample in project.references]
 # Arrays can be compared with each other without knowing where their probes lie.
-REGIONS = {"regions": "work/regions.bed"} if project.cohort[0].kind != "table" else {}
+REGIONS = {"regions": "work/regions.bed"} if project.sums_cohort else {}
 
 if project.references and project.references[0].kind == "table":
     REFERENCE_TABLES = sorted({sample.files[0] for sample in project.references})

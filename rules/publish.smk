@@ -3,6 +3,7 @@
 
 from itertools import product
 
+from workflow_lib.align.versions import PROGRAMS
 from workflow_lib.project.results import CLEARED, draft_of, has_other_results, is_published
 
 

@@ -2,6 +2,7 @@
 
 # A UXM atlas is kept as it came, and the methods read it as levels.
 ATLAS_LEVELS = "work/uxm_levels.tsv" if project.uxm_atlas else ATLAS
+TYPES = literal(vars(project.type_choice))
 
 
 def sums_of(samples):
@@ -30,6 +31,7 @@ if project.uxm_atlas:
         conda:
             "../envs/python.yaml"
         params:
+            types=TYPES,
             contents=setting_contents("atlas"),
             version=VERSIONS["markers"],
         script:
@@ -52,6 +54,7 @@ elif "atlas" in project.files:
             "../envs/python.yaml"
         params:
             build=literal(config["build"]),
+            types=TYPES,
             contents=setting_contents("atlas", "manifest"),
             version=VERSIONS["markers"],
         script:

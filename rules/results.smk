@@ -17,7 +17,7 @@ def declared_results():
         "counts": {
             "counts.tsv": True,
             "evidence.tsv": project.uses_fragments,
-            "mbias.tsv": project.cohort[0].kind != "table",
+            "mbias.tsv": project.sums_cohort,
         },
         "proportions": {
             "proportions.tsv": True,
@@ -42,6 +42,8 @@ def declared_results():
             **{f"figures/{name}.{end}": True for name in ("composition", "markers", "fit") for end in ("png", "pdf")},
         },
     }
+    if not project.cohort:
+        stages = {stage: stages[stage] for stage in ("atlas", "multiqc", "mbias")}
     named = {stage: [name for name, wanted in files.items() if wanted] for stage, files in stages.items()}
     return {stage: names for stage, names in named.items() if names}
 

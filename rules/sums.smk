@@ -46,6 +46,7 @@ rule sum_markers:
     input:
         RUN_MARK,
         **({"fragments": "work/fragments/{unit}.parquet", **project.named("atlas")} if project.uxm_atlas else {}),
+        **({"levels": ATLAS_LEVELS} if "atlas" in project.files else {}),
         calls=lambda wildcards: calls_of([sample_of(wildcards)])[0],
         regions="work/regions.bed",
     output:
@@ -57,12 +58,13 @@ rule sum_markers:
         "../envs/python.yaml"
     params:
         name=lambda wildcards: sample_of(wildcards).name,
+        types=TYPES if project.uxm_atlas else None,
         code=code_digest(),
     script:
         "../scripts/sum_markers.py"
 
 
-if project.cohort[0].kind == "table":
+if project.cohort and not project.sums_cohort:
     SAMPLE_TABLES = sorted({sample.files[0] for sample in project.cohort})
 
     rule gather_tables:
@@ -87,7 +89,7 @@ if project.cohort[0].kind == "table":
         script:
             "../scripts/gather_tables.py"
 
-else:
+elif project.cohort:
 
     rule gather_counts:
         input:

@@ -1,4 +1,5 @@
 from workflow_lib import logs
+from workflow_lib.analysis.atlas_doubts import log_doubts
 from workflow_lib.analysis.reference_checks import check_references
 from workflow_lib.analysis.verdict import check_libraries
 from workflow_lib.atlas.cohort import gather_sums, metrics_table
@@ -17,5 +18,6 @@ with logs.capture(snakemake.log[0]):
     atlas = Atlas(table, tuple(settings["labels"]), snakemake.params.build, donors=tuple(snakemake.params.donors))
     check_libraries(notes)
     check_references(atlas)
+    log_doubts(atlas)
     write_atlas(snakemake.output.atlas, atlas)
     write_table(snakemake.output.qc, metrics_table(notes))

@@ -18,12 +18,14 @@ with logs.capture(snakemake.log[0]):
     settings = replace(settings, emeth=with_tables(settings.emeth, samples))
     if inputs.get("fragments"):
         from workflow_lib.analysis.fragment_methods import FragmentData, distinct_markers
+        from workflow_lib.atlas.type_choice import TypeChoice
         from workflow_lib.atlas.uxm_atlas import read_uxm_atlas
         from workflow_lib.calls.fragments import read_fragments
 
+        choice = TypeChoice(**snakemake.params.types)
         fragments = FragmentData(
             [read_fragments(path) for path in inputs.fragments],
-            distinct_markers(read_uxm_atlas(inputs.uxm_atlas)) if inputs.get("uxm_atlas") else None,
+            distinct_markers(read_uxm_atlas(inputs.uxm_atlas, types=choice)) if inputs.get("uxm_atlas") else None,
         )
         settings = replace(settings, fragments=fragments)
     notes = json.loads(Path(inputs.notes).read_bytes()) if inputs.get("notes") else {}

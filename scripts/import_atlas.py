@@ -5,11 +5,13 @@ from workflow_lib.analysis.reference_checks import check_references
 from workflow_lib.atlas.manifest import read_manifest
 from workflow_lib.atlas.matching import drop_repeats, marker_regions
 from workflow_lib.atlas.stored import read_atlas, write_atlas
+from workflow_lib.atlas.type_choice import TypeChoice
 from workflow_lib.genome.bed import write_bed
 
 with logs.capture(snakemake.log[0]):
     atlas = read_atlas(snakemake.input.atlas, build=snakemake.params.build)
     atlas = replace(atlas, replicates=drop_repeats(atlas.replicates, "atlas"))
+    atlas = TypeChoice(**snakemake.params.types).apply(atlas)
     check_references(atlas)
     manifest = read_manifest(snakemake.input.manifest) if snakemake.input.get("manifest") else None
     markers = atlas.replicates.markers

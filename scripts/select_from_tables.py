@@ -1,4 +1,5 @@
 from workflow_lib import logs
+from workflow_lib.analysis.atlas_doubts import log_doubts
 from workflow_lib.analysis.reference_checks import check_references
 from workflow_lib.atlas.cohort import gather_columns
 from workflow_lib.atlas.manifest import read_manifest
@@ -17,6 +18,7 @@ with logs.capture(snakemake.log[0]):
     check_references(references, at_markers=False)
     atlas, markers = select_from_table(references, MarkerSettings(**snakemake.params.settings), manifest)
     check_references(atlas)
+    log_doubts(atlas)
     if snakemake.output.get("regions"):
         write_bed(snakemake.output.regions, marker_regions(atlas, manifest))
     write_markers(snakemake.output.markers, markers)

@@ -2,21 +2,22 @@ from workflow_lib import logs
 from workflow_lib.atlas.cohort import write_sums
 from workflow_lib.atlas.marker_tables import read_regions
 from workflow_lib.atlas.partial import refuse_other_regions
+from workflow_lib.atlas.stored import read_cut_from
 from workflow_lib.atlas.sums import sum_calls
 from workflow_lib.calls.cpgs import Calls
 
 inputs = snakemake.input
 with logs.capture(snakemake.log[0], snakemake.params.name):
     regions, notes = read_regions(inputs.regions), Calls(inputs.calls).notes
-    refuse_other_regions(notes, regions)
+    refuse_other_regions(notes, regions, read_cut_from(inputs.levels) if inputs.get("levels") else ())
     if inputs.get("fragments"):
         from workflow_lib.analysis.fragment_methods import classes_as_counts, distinct_markers
+        from workflow_lib.atlas.type_choice import TypeChoice
         from workflow_lib.atlas.uxm_atlas import read_uxm_atlas
         from workflow_lib.calls.fragments import read_fragments
 
-        meth, depth = classes_as_counts(
-            read_fragments(inputs.fragments), distinct_markers(read_uxm_atlas(inputs.atlas))
-        )
+        atlas = distinct_markers(read_uxm_atlas(inputs.atlas, types=TypeChoice(**snakemake.params.types)))
+        meth, depth = classes_as_counts(read_fragments(inputs.fragments), atlas)
     else:
         meth, depth = sum_calls(inputs.calls, regions)
     write_sums(snakemake.output.sums, meth, depth, notes)

@@ -22,6 +22,7 @@ from workflow_lib.atlas.marker_tables import marker_frame, read_joined, read_mar
 from workflow_lib.atlas.matching import match_markers, refuse_other_evidence
 from workflow_lib.atlas.public import ATLASES, fetch_atlas
 from workflow_lib.atlas.stored import donors_of, read_atlas
+from workflow_lib.atlas.type_choice import Names, TypeChoice
 from workflow_lib.atlas.uxm_atlas import UxmAtlas, is_uxm_atlas, read_uxm_atlas
 from workflow_lib.errors import InputError
 from workflow_lib.estimators import inputs
@@ -47,6 +48,8 @@ def deconvolve(
     reference_depth: pd.DataFrame | np.ndarray | None = None,
     cell_types: Mapping[str, str] | None = None,
     donors: Mapping[str, str] | None = None,
+    include_types: Names = None,
+    exclude_types: Names = None,
     methods: str | Sequence[str] = "adaptive",
     unknowns: int | Literal["auto"] = "auto",
     purity: StrPath | pd.Series | Mapping[str, float] | ArrayLike | None = None,
@@ -73,19 +76,22 @@ def deconvolve(
     `controls` are healthy samples, given as `samples` are; by default they are the baseline group of the `sheet`, whose
     columns `statistics` names as in the config. `samples` and `controls` may also be call files, one sample each; some
     need the `genome` or their `format`. Fragments are used where all have them, unless `evidence` is "cpgs". Raises
-    InputError for bad input.
+    InputError for bad input. `include_types` or `exclude_types` uses part of the reference, with those types' markers.
     """
     persons = donor_names({} if donors is None else donors)
     methods = [methods] if isinstance(methods, str) else methods
     samples, controls = (given[0] if are_paths(given) and len(given) == 1 else given for given in (samples, controls))
     probes = read_manifest(manifest) if manifest else None
+    types = TypeChoice(include_types, exclude_types)
     if reference is None:
         if not isinstance(samples, str | os.PathLike):
             raise InputError("Give a reference. Only a file in CelFiE's joined layout holds its own.")
         table, replicates = read_joined(samples)
         whole_atlas, uxm_atlas = _labelled(replicates, cell_types, persons), None
     else:
-        whole_atlas, uxm_atlas = _as_atlas(reference, reference_depth, cell_types, persons, genome)
+        whole_atlas, uxm_atlas = _as_atlas(reference, reference_depth, cell_types, persons, genome, types)
+    all_markers = whole_atlas
+    whole_atlas = whole_atlas if uxm_atlas else types.apply(whole_atlas)
     check_references(whole_atlas)
     counter = SampleCounter(whole_atlas, uxm_atlas, probes, genome, format, evidence)
 
@@ -94,7 +100,7 @@ def deconvolve(
             return files
         own = _as_table(given, reads, noun)
         by_position = any(isinstance(t, np.ndarray) for t in (given, reference))
-        return _by_position(own, whole_atlas, f"{noun}s") if by_position else own
+        return _by_position(own, all_markers, f"{noun}s") if by_position else own
 
     cohort, healthy = counter.count(
         table if reference is None else table_or_files(samples, depth, "sample"),
@@ -168,6 +174,7 @@ def _as_atlas(
     cell_types: Mapping[str, str] | None,
     donors: Mapping[str, str],
     genome: StrPath | None,
+    types: TypeChoice,
 ) -> tuple[Atlas, UxmAtlas | None]:
     if isinstance(reference, str) and reference in ATLASES and not Path(reference).is_file():
         reference = fetch_atlas(reference, named_build(genome))
@@ -176,7 +183,7 @@ def _as_atlas(
     fasta = open_genome(genome) if genome and not named_build(genome) else None
     if cell_types or not Path(reference).is_file() or not is_uxm_atlas(reference):
         return read_atlas(reference, cell_types, donors, build=fasta.build if fasta else named_build(genome)), None
-    shares = distinct_markers(read_uxm_atlas(reference, fasta))
+    shares = distinct_markers(read_uxm_atlas(reference, fasta, types))
     return shares_as_levels(shares), shares
 
 

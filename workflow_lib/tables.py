@@ -67,6 +67,7 @@ class Atlas:
     unmatched: int = 0  # markers that were dropped because the samples' table lacks them
     donors: tuple[str, ...] | None = None  # each replicate's donor; None if none was given
     lost: Mapping[str, int] = field(default_factory=dict)  # by cell type, its own markers that were dropped
+    cut_from: tuple[str, ...] = ()  # keys of the sets of regions that its markers are a part of
 
     def __post_init__(self) -> None:
         raise_problems(spelling_clashes(self.labels))

@@ -2,7 +2,6 @@ $schema: https://json-schema.org/draft/2020-12/schema
 description: The settings of a cytosift project; config/README.md explains them.
 type: object
 additionalProperties: false
-required: [samples]
 $defs:
   text: {type: string, minLength: 1}
   texts: {type: array, items: {type: string, minLength: 1}, uniqueItems: true}
@@ -12,6 +11,8 @@ properties:
   exclude_samples: {$ref: "#/$defs/texts", default: []}
   references: {$ref: "#/$defs/text"}
   atlas: {$ref: "#/$defs/text"}
+  include_types: {$ref: "#/$defs/texts", default: []}
+  exclude_types: {$ref: "#/$defs/texts", default: []}
   controls: {$ref: "#/$defs/text"}
   manifest: {$ref: "#/$defs/text"}
   genome: {$ref: "#/$defs/text"}

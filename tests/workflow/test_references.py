@@ -4,8 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.workflow.projects import cytosift, table, write_project
+from tests.atlas.made_up import block_atlas
+from tests.workflow.projects import cytosift, planned, table, write_project
 from workflow_lib.api import deconvolve
+from workflow_lib.atlas.marker_tables import write_marker_table
 from workflow_lib.atlas.stored import read_atlas
 
 
@@ -34,3 +36,16 @@ def test_a_reference_on_another_build_stops_the_run_and_donors_reach_the_atlas(t
     assert read_atlas(tmp_path / "results/atlas.tsv").donors == ("anna", "anna", "liver|l1", "anna")
     again = deconvolve(tmp_path / "results/counts.tsv", tmp_path / "results/atlas.tsv").proportions
     assert again["upper"].tolist() == pytest.approx(found["upper"].tolist(), abs=1e-6)
+
+
+def test_an_atlas_is_built_with_no_cohort_from_the_chosen_types(tmp_path):
+    atlas, owners = block_atlas()
+    write_marker_table(tmp_path / "cells.tsv", atlas.replicates)
+    references = {"sample": atlas.replicates.names, "file": "cells.tsv", "cell_type": atlas.labels}
+    write_project(tmp_path, None, references, markers={"per_type": 30}, exclude_types=["skin"])
+    cytosift(tmp_path, "run")
+    assert sorted(path.name for path in (tmp_path / "results").iterdir()) == ["atlas.tsv", "markers.bed"]
+    built = read_atlas(tmp_path / "results/atlas.tsv")
+    assert built.cell_types == ("liver", "lung", "blood", "colon")
+    assert built.replicates.markers["start"].tolist() == atlas.replicates.markers["start"][owners != "skin"].tolist()
+    assert "select_from_tables" in planned(tmp_path, "--config", "exclude_types=lung")

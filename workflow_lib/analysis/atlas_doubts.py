@@ -1,5 +1,6 @@
 """Faults of an atlas that are not certain. They lower the samples' verdicts, and the numbers can still be seen."""
 
+import logging
 import re
 from collections.abc import Iterator
 from functools import lru_cache
@@ -23,6 +24,8 @@ from workflow_lib.analysis.reference_checks import LIKELY, MINOR_SHARE, UNRELATE
 from workflow_lib.atlas.own_markers import DISTINCT_LEVEL, median_levels
 from workflow_lib.io.spreadsheet import listing
 from workflow_lib.tables import Atlas, Floats
+
+log = logging.getLogger(__name__)
 
 # A mixture's distance from a reference, over the nearest single type's, or its own type's. Sound ones: 0.54 and 0.39.
 BLEND, BLEND_OF_OTHERS = 0.48, 0.35
@@ -60,6 +63,12 @@ def atlas_doubts(atlas: Atlas) -> tuple[Doubt, ...]:
         *(Doubt(text, grave=enough) for text in _blends(atlas, likeness)),
     ]
     return tuple(sorted(doubts, key=lambda doubt: not doubt.grave)[:3])
+
+
+def log_doubts(atlas: Atlas) -> None:
+    """For an atlas that has no samples yet, whose verdicts would give these reasons."""
+    for doubt in atlas_doubts(atlas):
+        log.warning("Every sample will %s, since %s.", "fail" if doubt.grave else "get a warning", doubt.text)
 
 
 def _suspect_references(atlas: Atlas, likeness: Likeness) -> Iterator[Doubt]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,6 +36,7 @@ class MarkerSettings:
     bed: StrPath | None = None  # the user's own markers, used in place of a selection
     exclude: StrPath | None = None  # BED or VCF
     sex_chromosomes: bool = False
+    left_out_types: Sequence[str] = ()  # regions of `bed` that are named for these are dropped
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:

@@ -14,6 +14,7 @@ log = logging.getLogger(__name__)
 
 DISTINCT_LEVEL = 0.2
 LARGE_LOSS = 0.25
+SHARED_CLAIM = 0.8  # of the furthest type's departure from the median
 
 
 def median_levels(levels: Floats) -> Floats:
@@ -29,6 +30,15 @@ def own_markers(levels: Floats) -> NDArray[np.bool_]:
     """
     departure = np.nan_to_num(abs(levels - median_levels(levels))) * (2 if len(levels) == 2 else 1)
     return (departure >= DISTINCT_LEVEL) & (departure >= departure.max(axis=0) - 1e-9)
+
+
+def claimed_markers(levels: Floats) -> NDArray[np.bool_]:
+    """For each type and marker, whether it could have been chosen for that type, however weak it is.
+
+    Relatives often stand out together, and then the marker serves each of them.
+    """
+    departure = np.nan_to_num(abs(levels - median_levels(levels)))
+    return departure >= SHARED_CLAIM * departure.max(axis=0)
 
 
 def with_losses(atlas: Atlas, lost: Mapping[str, int], kept: Mapping[str, int], cause: str) -> Atlas:

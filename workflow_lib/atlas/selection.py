@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from workflow_lib.atlas import blocks
-from workflow_lib.atlas.filters import Filters, Intervals, MarkerSettings, Mask
+from workflow_lib.atlas.filters import Filters, MarkerSettings, Mask
 from workflow_lib.atlas.matching import drop_repeats, marker_regions
 from workflow_lib.atlas.pooling import Stretch, pooled_contigs
 from workflow_lib.atlas.sums import sum_calls
@@ -18,6 +18,7 @@ from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath
 from workflow_lib.genome.bed import write_bed
 from workflow_lib.genome.intervals import read_intervals, rows_by_contig
+from workflow_lib.genome.overlap import Coverage
 from workflow_lib.io.spreadsheet import listing
 from workflow_lib.tables import REGION, Atlas, Floats
 
@@ -150,11 +151,18 @@ def _blocks(
     return _top(runs[runs["score"] > 0], settings.per_type)
 
 
+def _own_regions(settings: MarkerSettings) -> pd.DataFrame:
+    assert settings.bed is not None
+    regions = read_intervals(settings.bed)
+    if "name" in regions and (regions := regions[~regions["name"].isin(settings.left_out_types)]).empty:
+        raise InputError(f"Every region of {settings.bed} is named for a cell type that is left out. Keep more types.")
+    return regions.drop_duplicates(REGION)
+
+
 def _own_markers(
     calls: Sequence[StrPath], type_index: list[int], cell_types: tuple[str, ...], settings: MarkerSettings
 ) -> pd.DataFrame:
-    assert settings.bed is not None
-    regions = read_intervals(settings.bed).drop_duplicates(REGION)
+    regions = _own_regions(settings)
     filters = Filters(settings, cell_types)
     keep = np.ones(len(regions), dtype=bool)
     for name, passes in filters.by_regions(regions).items():
@@ -210,9 +218,10 @@ def _place_rows(
     found = filters.by_regions(regions)
     filters.check_contigs()
     if settings.bed is not None:
-        own, inside = Intervals(settings.bed, 0), np.zeros(len(regions), dtype=bool)
+        own, inside = _own_regions(settings), np.zeros(len(regions), dtype=bool)
+        bounds, own_rows = own[["start", "end"]].to_numpy(), rows_by_contig(own)
         for key, rows in rows_by_contig(regions).items():
-            inside[rows] = own.overlap(key, *regions.iloc[rows, 1:].to_numpy().T)
+            inside[rows] = Coverage(*bounds[own_rows.get(key, [])].T).count(*regions.iloc[rows, 1:].to_numpy().T) > 0
         found["bed"] = inside
     passes = {"the manifest": placed} if "probe" in markers else {}
     for name, mask in found.items():

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 FORMAT_VERSION = 2  # adds the columns of fragments; an atlas without them is still written as 1
 VERSION_KEY = "cytosift atlas format"
 REPLICATE_MARK = "|"
-DONOR_KEY, LOST_KEY = "donor of", "markers lost by"
+DONOR_KEY, LOST_KEY, CUT_KEY = "donor of", "markers lost by", "cut from"
 
 
 def read_atlas(
@@ -49,7 +49,9 @@ def read_atlas(
         labels = _relabel(path, columns, names, labels, cell_types, stored=version is not None)
     if unlabelled := [column for column, label in zip(columns, labels, strict=True) if not label]:
         raise InputError(f"{path}: {listing(unlabelled)} has an empty cell type. Give it one.")
-    atlas = Atlas(replace(replicates, names=tuple(names)), tuple(labels), comments.get("build"))
+    atlas = Atlas(
+        replace(replicates, names=tuple(names)), tuple(labels), comments.get("build"), cut_from=_cut_from(comments)
+    )
     lost = {name: int(count) for name, count in _by_name(comments, LOST_KEY).items() if count.isdecimal()}
     atlas = replace(atlas, donors=donors_of(donors or {}, columns, names, _by_name(comments, DONOR_KEY)), lost=lost)
     if build and atlas.build and build_key(atlas.build) != build_key(build) and "probe" not in replicates.markers:
@@ -74,8 +76,18 @@ def write_atlas(path: StrPath, atlas: Atlas) -> None:
     donors = [f"{DONOR_KEY} {quote(name, '|')}: {quote(donor, '|')}" for name, donor in pairs]
     lost = [f"{LOST_KEY} {quote(name)}: {count}" for name, count in atlas.lost.items()]
     version = 1 if atlas.replicates.fragments is None else FORMAT_VERSION
-    comments = (f"{VERSION_KEY}: {version}", *build, *donors, *lost)
+    cut = [f"{CUT_KEY}: {' '.join(atlas.cut_from)}"] if atlas.cut_from else []
+    comments = (f"{VERSION_KEY}: {version}", *build, *donors, *lost, *cut)
     write_marker_table(path, replace(atlas.replicates, names=columns), comments=comments)
+
+
+def read_cut_from(path: StrPath) -> tuple[str, ...]:
+    """`Atlas.cut_from`, without reading the table."""
+    return _cut_from(_comments(Table(path)))
+
+
+def _cut_from(comments: Mapping[str, str]) -> tuple[str, ...]:
+    return tuple(comments.get(CUT_KEY, "").split())
 
 
 def donors_of(
@@ -96,7 +108,7 @@ def _names(columns: Sequence[str]) -> list[str]:
 
 def _comments(table: Table) -> dict[str, str]:
     # A spreadsheet may have quoted the line and padded it with empty cells.
-    pattern = rf'[\s"]*#\s*({VERSION_KEY}|build|{DONOR_KEY}|{LOST_KEY})( [^:]+)?:\s*(.+?)[\s",;]*'
+    pattern = rf'[\s"]*#\s*({VERSION_KEY}|build|{DONOR_KEY}|{LOST_KEY}|{CUT_KEY})( [^:]+)?:\s*(.+?)[\s",;]*'
     lines = (re.fullmatch(pattern, line, re.IGNORECASE) for line in reversed(table.preamble))
     return {found[1].lower() + (found[2] or ""): found[3] for found in lines if found}
 

@@ -4,19 +4,20 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, compress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from workflow_lib.atlas.type_choice import ALL_TYPES, TypeChoice, log_choice
 from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath
 from workflow_lib.genome.fasta import Genome
 from workflow_lib.genome.intervals import HEADINGS, heading_key, read_intervals
 from workflow_lib.io.delimited import Table
-from workflow_lib.io.spreadsheet import as_numbers, listing, read_table
+from workflow_lib.io.spreadsheet import as_numbers, listing, read_table, write_table
 from workflow_lib.tables import REGION, Floats
 
 DESCRIPTIVE = ("startcpg", "endcpg", "target", "name", "direction")
@@ -42,7 +43,7 @@ def is_uxm_atlas(path: StrPath) -> bool:
     return set(DESCRIPTIVE) <= set(keys) and len(keys) > len(REGION) + len(DESCRIPTIVE)
 
 
-def read_uxm_atlas(path: StrPath, genome: Genome | None = None) -> UxmAtlas:
+def read_uxm_atlas(path: StrPath, genome: Genome | None = None, types: TypeChoice = ALL_TYPES) -> UxmAtlas:
     """Repeated markers and those with a missing share are dropped. With `genome`, another build is refused.
 
     The markers also have their target as `cell_type`, and wgbstools' numbers as `startCpG` and `endCpG`.
@@ -71,6 +72,14 @@ def read_uxm_atlas(path: StrPath, genome: Genome | None = None) -> UxmAtlas:
     markers = markers.assign(**{name: as_numbers(path, column[name.lower()]) for name in CPG_NUMBERS})
     if genome is not None:
         _check_build(path, markers, (markers["endCpG"] - markers["startCpG"]).to_numpy(), genome)
+    if left_out := types.left_out(cell_types):
+        # Before markers with a missing share are dropped, since the share may be that of a type that is left out.
+        used = ~np.isin(cell_types, left_out)
+        cell_types, targets = tuple(compress(cell_types, used)), markers["cell_type"]
+        log_choice(
+            left_out, rows := (targets.isin(cell_types) if types.include else ~targets.isin(left_out)).to_numpy()
+        )
+        markers, shares = markers[rows], shares[rows][:, used]
     distinct = ~markers.duplicated([*REGION, "direction"]).to_numpy()
     keep = distinct & np.isfinite(shares).all(axis=1)
     if not keep.any():
@@ -78,6 +87,17 @@ def read_uxm_atlas(path: StrPath, genome: Genome | None = None) -> UxmAtlas:
         raise InputError(f"{path}: every marker lacks a share. Remove the emptiest cell types ({listing(emptiest)}).")
     lost = Counter(markers["cell_type"][distinct & ~keep])
     return UxmAtlas(markers[keep].reset_index(drop=True), cell_types, shares[keep].T.copy(), _min_cpgs(path), lost)
+
+
+def write_uxm_atlas(path: StrPath, atlas: UxmAtlas) -> None:
+    """As UXM itself reads it."""
+    markers = atlas.markers
+    table = pd.DataFrame({"chr": markers["chrom"], "start": markers["start"] + 1, "end": markers["end"]})
+    name = table["chr"] + ":" + table["start"].astype(str) + "-" + table["end"].astype(str)
+    table = table.join(markers[CPG_NUMBERS]).assign(
+        target=markers["cell_type"], name=name, direction=markers["direction"]
+    )
+    write_table(path, table.join(pd.DataFrame(atlas.shares.T, columns=list(atlas.cell_types))))
 
 
 def _min_cpgs(path: StrPath) -> int:

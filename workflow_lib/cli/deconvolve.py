@@ -5,7 +5,7 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from workflow_lib.cli.options import add_cell_groups, cell_groups, refuse_overwriting
+from workflow_lib.cli.options import add_cell_groups, add_type_choice, cell_groups, refuse_overwriting
 from workflow_lib.errors import InputError, raise_problems
 from workflow_lib.outputs import own_files, refuse_users_files, replacing_analysis
 
@@ -66,6 +66,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seed", default=0, metavar="N", type=whole_number)
     add("--sheet", metavar="TABLE", help="sample, group and other columns, for statistics")
     add("--no-report", action="store_true", help="write only the tables")
+    add_type_choice(parser)
     add_cell_groups(parser)
     for section, options in OPTIONS.items():
         group = parser.add_argument_group(section)
@@ -107,6 +108,7 @@ def run(args: argparse.Namespace) -> None:
 
     settings = {"methods": methods, "unknowns": args.unknowns, "seed": args.seed, "cell_groups": cell_groups(args)}
     settings |= {"celfie": given["celfie"], "emeth": given["emeth"], "evidence": args.evidence}
+    settings |= {name: vars(args)[name] for name in ("include_types", "exclude_types") if vars(args)[name]}
     cell_types, donors = read_cell_types(args.cell_types) if args.cell_types else (None, None)
     results = deconvolve(
         args.samples,

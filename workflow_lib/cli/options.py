@@ -15,6 +15,12 @@ def add_cell_groups(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_type_choice(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--include-types", action="extend", nargs="+", metavar="TYPE", help="use only these types, and their markers")
+    add("--exclude-types", action="extend", nargs="+", metavar="TYPE", help="leave out these types, and their markers")
+
+
 def cell_groups(args: argparse.Namespace) -> dict[str, list[str]]:
     groups = {}
     for text in args.cell_group:

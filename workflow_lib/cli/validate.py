@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from workflow_lib.cli.deconvolve import whole_number
-from workflow_lib.cli.options import add_cell_groups, cell_groups, refuse_overwriting
+from workflow_lib.cli.options import add_cell_groups, add_type_choice, cell_groups, refuse_overwriting
 from workflow_lib.errors import InputError, raise_problems
 from workflow_lib.outputs import VALIDATION, own_files, refuse_users_files, remove
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from workflow_lib.atlas.type_choice import TypeChoice
     from workflow_lib.tables import Atlas
 
 log = logging.getLogger(__name__)
@@ -31,18 +32,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--controls", metavar="TABLE", help="healthy samples, to say what excess over them each depth can show")
     add("--manifest", metavar="TABLE", help="probes' positions, to join the controls' arrays with the atlas")
     add("--seed", default=0, metavar="N", type=whole_number)
+    add_type_choice(parser)
     add_cell_groups(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    from workflow_lib.analysis.atlas_doubts import atlas_doubts
+    from workflow_lib.analysis.atlas_doubts import log_doubts
     from workflow_lib.analysis.reference_checks import check_references
     from workflow_lib.analysis.validate import validate_atlas
+    from workflow_lib.atlas.type_choice import TypeChoice
     from workflow_lib.io.spreadsheet import listing, write_table
 
     reference, build, groups, out = args.reference, args.build, cell_groups(args), args.out
+    types = TypeChoice(args.include_types, args.exclude_types)
     if reference is None:
-        reference, build, project_groups = _of_project()
+        reference, build, project_groups, project_types = _of_project()
+        types = types if types.include or types.exclude else project_types
         groups, out = project_groups | groups, out or PROJECT_OUT
     paths = {name: out / f"{name}.tsv" for name in TABLES} if out else {}
     plan_path = out and out / "planning.tsv"
@@ -51,7 +56,7 @@ def run(args: argparse.Namespace) -> None:
     )
     if out:
         refuse_users_files(out, [path.name for path in paths.values()] + ["planning.tsv"] * bool(args.controls))
-    atlas = _read(reference, build, args.cell_types)
+    atlas = _read(reference, build, args.cell_types, types)
     check_references(atlas)
     background = [name.strip() for name in args.background.split(",") if name.strip()]
     plan = _plan(args.controls, args.manifest, atlas, groups) if args.controls else None
@@ -78,8 +83,7 @@ def run(args: argparse.Namespace) -> None:
         if plan_path:
             write_table(plan_path, plan)
             log.info("Wrote %s", plan_path)
-    for doubt in atlas_doubts(atlas):
-        log.warning("Every sample will %s, since %s.", "fail" if doubt.grave else "get a warning", doubt.text)
+    log_doubts(atlas)
     for name, path in paths.items():
         write_table(path, getattr(found, name).round(6))
         log.info("Wrote %s", path)
@@ -95,21 +99,30 @@ def _plan(controls: str, manifest: str | None, atlas: "Atlas", groups: dict[str,
     return plan_depths(learn_controls(*match_controls(read_marker_table(controls), None, atlas, probes), groups))
 
 
-def _of_project() -> tuple[str, str, dict[str, list[str]]]:
-    """The atlas, the build and the groups of the project in the current directory."""
+def _of_project() -> tuple[str, str, dict[str, list[str]], "TypeChoice"]:
+    """The atlas, the build, the groups and the choice of types of the project in the current directory."""
+    from workflow_lib.atlas.stored import read_atlas
+    from workflow_lib.atlas.type_choice import TypeChoice
     from workflow_lib.project.config import CONFIG_FILE, complete_config, read_config, use_cache
+    from workflow_lib.project.loading import load_project
 
     if not Path(CONFIG_FILE).is_file():
         raise InputError(f"There is no {CONFIG_FILE} here. Give --reference, or run this in a project's directory.")
-    config, problems = complete_config(read_config(CONFIG_FILE))
+    config, problems = complete_config(given := read_config(CONFIG_FILE))
     raise_problems(problems)
     use_cache(config)
     if "atlas" not in config and not Path(PROJECT_ATLAS).is_file():
         raise InputError(f"This project's atlas is not built yet. Build it with `cytosift run {PROJECT_ATLAS}`.")
-    return config.get("atlas", PROJECT_ATLAS), config["build"], config["cell_groups"]
+    types = TypeChoice(config["include_types"], config["exclude_types"])
+    if "atlas" not in config and (types.include or types.exclude):
+        # The atlas was built from the chosen types alone, unless the choice has changed since.
+        if set(load_project(given).cell_types.values()) != set(read_atlas(PROJECT_ATLAS).cell_types):
+            raise InputError(f"The choice of cell types has changed. First run `cytosift run {PROJECT_ATLAS}`.")
+        types = TypeChoice()
+    return config.get("atlas", PROJECT_ATLAS), config["build"], config["cell_groups"], types
 
 
-def _read(reference: str, build: str | None, cell_types: str | None) -> "Atlas":
+def _read(reference: str, build: str | None, cell_types: str | None, types: "TypeChoice") -> "Atlas":
     from workflow_lib.analysis.fragment_methods import shares_as_levels
     from workflow_lib.atlas.public import ATLASES, fetch_atlas
     from workflow_lib.atlas.stored import read_atlas
@@ -123,5 +136,5 @@ def _read(reference: str, build: str | None, cell_types: str | None) -> "Atlas":
     elif is_remote(reference):
         path = fetch(reference)
     if is_uxm_atlas(path) and not cell_types:
-        return shares_as_levels(read_uxm_atlas(path))
-    return read_atlas(path, *read_cell_types(cell_types)) if cell_types else read_atlas(path)
+        return shares_as_levels(read_uxm_atlas(path, types=types))
+    return types.apply(read_atlas(path, *read_cell_types(cell_types)) if cell_types else read_atlas(path))

@@ -26,7 +26,7 @@ from workflow_lib.io.spreadsheet import listing
 from workflow_lib.project.model import Project
 from workflow_lib.project.provenance import digest, fingerprints
 from workflow_lib.project.sheets import Lane, Sample
-from workflow_lib.tables import EVIDENCE
+from workflow_lib.tables import EVIDENCE, Atlas
 
 log = logging.getLogger(__name__)
 
@@ -88,14 +88,14 @@ def _check_atlas(project: Project, genome: Genome | None) -> None:
     if path is None or not Path(path).exists():
         return
     if project.uxm_atlas:
-        read_uxm_atlas(path, genome)
+        read_uxm_atlas(path, genome, project.type_choice)
         return
-    atlas = read_atlas(path, build=build)
+    atlas = project.type_choice.apply(read_atlas(path, build=build))
     check_references(atlas)
     group_members(atlas, project.config["cell_groups"])
     markers = atlas.replicates.markers
     if "probe" in markers:
-        if "manifest" not in project.files and any(sample.kind != "table" for sample in project.cohort):
+        if "manifest" not in project.files and project.sums_cohort:
             raise InputError(f"{path} is keyed by array probes. Give their positions on {build} as `manifest`.")
     elif genome:
         lengths = markers["chrom"].map(
@@ -120,7 +120,9 @@ def _check_controls(project: Project, genome: Genome | None) -> None:
 
 
 def _check_evidence(project: Project, genome: Genome | None) -> None:
-    lacking, tables = project.without_fragments(project.cohort), project.cohort[0].kind == "table"
+    if not project.cohort:
+        return
+    lacking, tables = project.without_fragments(project.cohort), not project.sums_cohort
     if project.reference_has_fragments and 0 < len(lacking) < len(project.cohort):
         log.warning(MEASURED_ALIKE, listing(lacking))
     if not lacking and 0 < len(bare := project.without_fragments(project.references)) < len(project.references):
@@ -140,7 +142,12 @@ def _check_tables(project: Project, genome: Genome | None) -> None:
     for samples in (project.cohort, project.references):
         paths = [sample.files[0] for sample in samples if sample.kind == "table"]
         if paths and all(map(os.path.exists, paths)):
-            gather_columns(paths, [sample.name for sample in samples])
+            table = gather_columns(paths, [sample.name for sample in samples])
+            if samples is project.references:
+                labels, donors = (
+                    tuple(own.get(n, "") for n in table.names) for own in (project.cell_types, project.donors)
+                )
+                check_references(Atlas(table, labels, donors=donors), at_markers=False)
 
 
 def _sample_problems(project: Project, genome: Genome | None, say: Callable[[str], None] | None) -> list[str]:

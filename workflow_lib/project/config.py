@@ -69,6 +69,11 @@ def complete_config(given: Mapping[str, Any]) -> tuple[Config, list[str]]:
     config = _as_meant(given, schema, schema)
     errors = list(jsonschema.Draft202012Validator(schema).iter_errors(config))
     problems = [problem for error in errors for problem in _describe(error)]
+    if not config.keys() & {"samples", "references"}:
+        problems.append(
+            f"config: 'samples' is missing. Name the sample sheet in {CONFIG_FILE}; `cytosift init` writes both. "
+            "To build an atlas with no cohort, give 'references' alone."
+        )
     for error in errors:
         if error.path:
             config.pop(error.path[0], None)
@@ -132,8 +137,6 @@ def _describe(error: Any) -> Iterator[str]:
         for name in error.instance:
             if name not in known:
                 yield f"config: '{f'{key}.{name}'.lstrip('.')}' is not a setting. {suggest(name, known)}"
-    elif error.validator == "required":
-        yield f"config: 'samples' is missing. Name the sample sheet in {CONFIG_FILE}; `cytosift init` writes both."
     elif error.validator == "enum":
         yield f"config: '{key}' is {error.instance!r}. {suggest(str(error.instance), error.validator_value)}"
     elif "description" in error.schema:

@@ -30,7 +30,11 @@ def _reference_conflicts(project: Project) -> Iterator[str]:
         yield f"config: a finished atlas's markers are used as given. Remove {listing(sorted(idle))} from 'markers'."
     for group, members in config["cell_groups"].items() if cell_types else ():
         for member in sorted(set(members) - cell_types):
-            yield f"config: the group '{group}' holds '{member}', which no reference is. {suggest(member, cell_types)}"
+            found = f"config: the group '{group}' holds '{member}', which"
+            if member in project.left_out_types:
+                yield f"{found} the choice of cell types leaves out. Remove it from the group."
+            else:
+                yield f"{found} no reference is. {suggest(member, cell_types)}"
 
 
 def _sample_conflicts(project: Project) -> Iterator[str]:
@@ -72,7 +76,7 @@ def _method_conflicts(project: Project) -> Iterator[str]:
 
 def _sheet_conflicts(project: Project) -> Iterator[str]:
     config, sheet = project.config, project.sheet
-    if sheet is None:
+    if sheet is None or sheet.empty:
         return
     if project.has_purity:
         try:

@@ -108,6 +108,7 @@ class SampleCounter:
                 build=atlas.build,
                 uxm_atlas=self.uxm_atlas,
                 keep_fragments=keep_fragments,
+                cut_from=atlas.cut_from,
             )
 
         cohort = counted(samples, not set(methods).isdisjoint(FRAGMENT_METHODS))

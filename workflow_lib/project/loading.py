@@ -81,8 +81,11 @@ def _load_sheets(project: Project, problems: list[str]) -> list[str]:
                 else:
                     sheets[setting] = load_sheet(path, required, config, project.sources, problems)
     if "references" in sheets:
-        project.references = sheets["references"].samples
-        project.cell_types = dict(sheets["references"].table[["sample", "cell_type"]].to_numpy())
+        labels = dict(sheets["references"].table[["sample", "cell_type"]].to_numpy())
+        with _noting(problems, "config: "):
+            project.left_out_types = project.type_choice.left_out(list(dict.fromkeys(labels.values())))
+        project.cell_types = {name: label for name, label in labels.items() if label not in project.left_out_types}
+        project.references = [sample for sample in sheets["references"].samples if sample.name in project.cell_types]
         project.donors = donor_names(sheets["references"].table.set_index("sample").get("donor", {}))
     project.samples = {sample.id: sample for sample in project.references}
     if "samples" in sheets:
@@ -95,6 +98,8 @@ def _load_sheets(project: Project, problems: list[str]) -> list[str]:
             elif project.samples[sample.id] != sample:
                 problems.append(f"'{sample.name}' names both a sample and a different reference. Rename one.")
             project.cohort.append(project.samples[sample.id])
+    elif "samples" not in config:
+        project.sheet = pd.DataFrame({"sample": []}, dtype=str)
     return [name for sheet in sheets.values() for name in sheet.listed]
 
 
@@ -143,7 +148,7 @@ def _locate_files(project: Project, problems: list[str]) -> None:
             name = atlas.files.get(build_key(build), next(iter(atlas.files.values()))).url
             files[setting] = sources.download(name, "atlas", text, build)
             project.uxm_atlas = atlas.kind == "uxm"
-            if (text, build_key(build)) in MANIFESTS and any(sample.kind != "table" for sample in project.cohort):
+            if (text, build_key(build)) in MANIFESTS and project.sums_cohort:
                 files["manifest"] = sources.download("manifest.tsv.gz", "manifest", text, build)
         else:
             with _noting(problems, f"config: '{setting}': "):

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
+from workflow_lib.atlas.type_choice import TypeChoice
 from workflow_lib.io.sample_tables import purities
 from workflow_lib.project.config import Config
 from workflow_lib.project.provenance import VERSIONS, code_digest, digest, fingerprints
@@ -28,12 +29,22 @@ class Project:
     files: dict[str, str] = field(default_factory=dict)  # local path by setting, for the files that are in use
     spike_ins: list[str] = field(default_factory=list)  # local paths of FASTA files that are added to the genome
     chains: dict[str, str] = field(default_factory=dict)  # local path by the build that it lifts from
+    left_out_types: list[str] = field(default_factory=list)  # of the references sheet, by the config's choice
     uxm_atlas: bool = False  # the atlas holds shares of fragments rather than levels
     atlas_fragments: bool = False  # a finished atlas keeps its references' fragments, or is not here yet and may
 
     @property
     def genome_files(self) -> list[str]:
         return [self.files["genome"], *self.spike_ins] if "genome" in self.files else []
+
+    @property
+    def type_choice(self) -> TypeChoice:
+        return TypeChoice(self.config["include_types"], self.config["exclude_types"])
+
+    @property
+    def sums_cohort(self) -> bool:
+        """Whether there is a cohort of reads or calls, which is summed over regions."""
+        return any(sample.kind != "table" for sample in self.cohort)
 
     def without_fragments(self, samples: Iterable[Sample]) -> list[str]:
         return [s.name for s in samples if not s.has_fragments or s.build != self.config["build"]]
@@ -47,7 +58,7 @@ class Project:
     def uses_fragments(self) -> bool:
         """Whether the cohort is counted by fragments, at the markers where the atlas can use them."""
         wanted = self.config["evidence"] == "auto"
-        return wanted and self.reference_has_fragments and not self.without_fragments(self.cohort)
+        return wanted and bool(self.cohort) and self.reference_has_fragments and not self.without_fragments(self.cohort)
 
     @property
     def has_purity(self) -> bool:
@@ -117,7 +128,9 @@ class Project:
 
     def _markers_key(self) -> str:
         references = [(self.cell_types[sample.name], self.calls_key(sample)) for sample in self.references]
-        return digest(self.config["markers"], self.contents_of("atlas", "manifest", "bed", "exclude"), references)
+        types = [item for item in vars(self.type_choice).items() if item[1]]
+        files = self.contents_of("atlas", "manifest", "bed", "exclude")
+        return digest(self.config["markers"], files, references, *types)
 
     def named(self, *settings: str) -> dict[str, str]:
         """Those of these files that the project has."""

@@ -58,6 +58,7 @@ def sum_files(
     build: str | None = None,
     uxm_atlas: UxmAtlas | None = None,
     keep_fragments: bool = False,
+    cut_from: Sequence[str] = (),
 ) -> Counted:
     """`kinds` says what to count at each of `regions`, beside its CpGs."""
     names = _names(paths)
@@ -76,7 +77,7 @@ def sum_files(
             blocks = read_call_file(path, genome=genome, format=format, build=build, notes=notes[name])
             counts[:, row] = sum_over_regions(blocks, regions)
         try:
-            refuse_other_regions(notes[name], regions)
+            refuse_other_regions(notes[name], regions, cut_from)
             if not counts[1, row].any():
                 raise InputError("None of the markers is covered. Check that the file is on the atlas's build.")
             if uxm_atlas is not None:
