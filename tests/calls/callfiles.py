@@ -3,6 +3,7 @@
 import gzip
 import re
 from collections import namedtuple
+from functools import partial
 
 import numpy as np
 
@@ -70,6 +71,18 @@ def _modkit(c, p, s, m, d):
     )
 
 
+def _modbam2bed(c, p, s, m, d, columns):
+    """Its depth includes filtered reads. Only 16 columns tell 5hmC from unmodified C, or from 5mC with --combine."""
+    filtered, h = p % 4, m // 3 * (columns == 16)
+    total, end = d + filtered, p + 1 + (s == ".")
+    row = f"{c} {p} {end} 5mC {1000 * d // total} {s} {p} {end} 0,0,0 {total} {100 * (m - h) / d:.2f}"
+    return " ".join(f"{row} {d - m} {m - h} {filtered} 0 {h}".split()[:columns])
+
+
+def _rastair(c, p, s, m, d):
+    return f"{c} {p} {p + 1} . {m / d:.2f} {s} {d - m} {m} 7 0 {d + 7} {_base(s)}/{_base(s)} 99 21"
+
+
 def _base(strand):
     return "C" if strand == "+" else "G"
 
@@ -120,6 +133,24 @@ WRITERS = {
     ),
     "cgmap": ("cgmap", False, lambda c, p, s, m, d: f"{c} {_base(s)} {p + 1} CG CG {m / d:.2f} {m} {d}"),
     "allc": ("allc", False, lambda c, p, s, m, d: f"{c} {p + 1} {s} CGT {m} {d} 1"),
+    "dss": ("dss", False, lambda c, p, s, m, d: f"{c} {p + 1} {d} {m}"),
+    "nanopolish": ("nanopolish", True, lambda c, p, s, m, d: f"{c} {p} {p} 1 {d} {m} {m / d:.3f} AATTACGTTAA"),
+    "rastair 1": ("rastair", False, _rastair),
+    "rastair 2": ("rastair", False, lambda *site: _rastair(*site) + " REF"),
+    **{f"modbam2bed {n}": ("modbam2bed", False, partial(_modbam2bed, columns=n)) for n in (11, 14, 15, 16)},
+    "modbam2bed --aggregate": ("modbam2bed", True, lambda c, p, s, m, d: _modbam2bed(c, p, ".", m, d, 16)),
+    "pacbio model": (
+        "pb-cpg-tools",
+        True,
+        lambda c, p, s, m, d: f"{c} {p} {p + 1} {3 + 90 * m / d:.1f} Total {d} {m} {d - m} {100 * m / d:.1f}",
+    ),
+    "pacbio count": (
+        "pb-cpg-tools",
+        True,
+        lambda c, p, s, m, d: f"{c} {p} {p + 1} {100 * m / d:.1f} Total {d} {m} {d - m} {0.912 if m else '.'} .",
+    ),
+    "biomodal bedmethyl": ("encode", False, lambda c, p, s, m, d: f"{_bed9(c, p, s, d, 'modC')} {d} {100 * m / d:.2f}"),
+    "evoc": ("biomodal-evoc", False, lambda c, p, s, m, d: f"{c} {p + 1} {s} {m - m // 3} {m // 3} {d - m} CG CGA {d}"),
 }
 
 
@@ -127,7 +158,8 @@ def lines(writer, sites):
     _, is_merged, row = WRITERS[writer]
     if is_merged:
         sites = [Site(chrom, pos, "+", *counts) for (chrom, pos), counts in merged(sites).items()]
-    return [line.replace(" ", "\t") for site in sites for line in row(*site).split("\n")]
+    header = ["chr\tpos\tN\tX"] * (writer == "dss")
+    return header + [line.replace(" ", "\t") for site in sites for line in row(*site).split("\n")]
 
 
 def save(path, rows, end="\n"):

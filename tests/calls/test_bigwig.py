@@ -1,7 +1,7 @@
 import pyBigWig
 import pytest
 
-from tests.calls.callfiles import merged, methylome, read, save
+from tests.calls.callfiles import cpgs_of, merged, methylome, read, save
 from workflow_lib.calls import bigwig
 from workflow_lib.errors import InputError
 
@@ -35,6 +35,15 @@ def test_pair_in_either_order(tmp_path, monkeypatch, sequences, genome, max_dept
     counts = merged(methylome(sequences, max_depth=max_depth))
     levels, coverage = write_pair(tmp_path, sequences, counts, full=full)
     assert read(levels, genome, coverage) == read(coverage, None, levels) == counts
+
+
+def test_wgbstools_writes_minus_one_where_nothing_is_covered(tmp_path, sequences, genome):
+    counts = merged(methylome(sequences, covered=0.3))
+    every = [(chrom, pos) for chrom in sequences for pos in cpgs_of(sequences[chrom])]
+    levels = {cpg: float(f"{counts[cpg][0] / counts[cpg][1]:.3g}") if cpg in counts else -1 for cpg in every}
+    depths = {cpg: counts.get(cpg, (0, 0))[1] for cpg in every}
+    pair = write_track(tmp_path / "a", sequences, levels, 2), write_track(tmp_path / "b", sequences, depths, 2)
+    assert read(pair[0], genome, pair[1]) == read(pair[1], genome, pair[0]) == counts
 
 
 def test_records_per_cytosine(tmp_path, sequences, genome):

@@ -22,7 +22,7 @@ def test_every_layout_gives_the_same_counts(scratch, sequences, genome, writer, 
     sites = methylome(sequences, seed, covered)
     text = lines(writer, [site._replace(chrom=site.chrom[3:]) for site in sites] if bare else sites)
     if shuffle:
-        random.Random(seed).shuffle(text)
+        text[1:] = random.Random(seed).sample(text[1:], len(text) - 1)
     notes = {}
     assert read(save(scratch / ("calls.gz" if seed % 2 else "calls"), text), genome, notes=notes) == merged(sites)
     assert notes == {"format": WRITERS[writer][0]}

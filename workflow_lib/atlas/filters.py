@@ -54,7 +54,7 @@ class Intervals:
         """A region of a BED file is widened by `padding`. A variant spoils only the CpG that it touches."""
         self._path = path
         parts = defaultdict(list)
-        table = Table(path)
+        table = Table(path, "vcf")
         is_vcf = [name.lower() for name in table.header[:4]] == ["chrom", "pos", "id", "ref"]
         for regions in _variants(table) if is_vcf else interval_batches(table):
             bounds = regions[["start", "end"]].to_numpy(copy=True)

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from workflow_lib.atlas.evidence import KINDS, evidence_of, with_evidence
+from workflow_lib.calls.detect import has_call_headings
 from workflow_lib.calls.fragments import CELL
 from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath
@@ -94,6 +95,8 @@ def is_marker_table(path: StrPath) -> bool:
     try:
         table = Table(path)
     except InputError:
+        return False
+    if has_call_headings(table.header):
         return False
     if len({match[2].lower() for name in table.header if (match := COUNT_COLUMN.fullmatch(name))}) == 2:
         return True

@@ -15,6 +15,7 @@ from workflow_lib.calls.rows import BOTH, EITHER, MAX_DEPTH, Rows
 from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath
 from workflow_lib.genome.contigs import ContigNames
+from workflow_lib.io.signatures import refuse_other_kind
 
 MAGIC = bytes.fromhex("26fc8f88")
 MAX_INTERVAL = 10_000  # bases; a run of CpGs with one value is far shorter
@@ -29,6 +30,7 @@ class _Track:
         self._damaged = InputError(f"{path} is no bigWig, or is truncated or damaged. Copy or download it again.")
         if not Path(path).is_file():
             raise InputError(f"{path} does not exist. Check the path.")
+        refuse_other_kind(path, "a bigWig track", "bigwig")
         with Path(path).open("rb") as handle:
             first = handle.read(4)
             handle.seek(max(Path(path).stat().st_size - 4, 0))
@@ -54,7 +56,7 @@ class _Track:
             except RuntimeError:
                 raise self._damaged from None
         table = np.fromiter(chain.from_iterable(found or ()), np.float64).reshape(-1, 3).T
-        return table[:, ~np.isnan(table[2])]
+        return table[:, ~np.isnan(table[2]) & (table[2] != -1)]  # wgbstools writes -1 for an uncovered CpG
 
     def sample(self) -> NDArray[np.float64]:
         parts = [np.zeros((3, 0))]

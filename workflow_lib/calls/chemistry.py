@@ -3,8 +3,10 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from workflow_lib.calls.cpgs import CpGCounts
+from workflow_lib.calls.modifications import GIVE_5MC
 from workflow_lib.errors import InputError
 
 MIN_CONTROL_READS = 200
@@ -23,14 +25,29 @@ def check_controls(source: str, levels: Mapping[str, tuple[float, int]]) -> None
             )
 
 
-def check_islands(source: str, blocks: Sequence[CpGCounts]) -> None:
-    """Vertebrates methylate lone CpGs and spare islands. Tumours narrow that gap, and inversion reverses it."""
+def _by_density(blocks: Sequence[CpGCounts]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """The levels of CpGs in islands, and of lone ones."""
     dense, lone = [np.zeros(0)], [np.zeros(0)]
     for block in blocks:
         level, span = (block.meth / block.depth)[2:-2], block.pos[4:] - block.pos[:-4]
         dense.append(level[span < 30])
         lone.append(level[span > 400])
-    in_islands, elsewhere = np.concatenate(dense), np.concatenate(lone)
+    return np.concatenate(dense), np.concatenate(lone)
+
+
+def check_not_hmc(source: str, blocks: Sequence[CpGCounts], format: str) -> None:
+    """Outside the brain 5hmC stays far below 20%, and even a tumour's 5mC stays above it."""
+    in_islands, elsewhere = _by_density(blocks)
+    if len(elsewhere) >= MIN_SITES and elsewhere.mean() < 0.2 and not (len(in_islands) and in_islands.mean() > 0.2):
+        raise InputError(
+            f"{source}: only {elsewhere.mean():.0%} of the calls outside CpG islands are modified, as in a file of "
+            f"5hmC. {GIVE_5MC} If this is 5mC of unmethylated DNA, set `format` to {format}."
+        )
+
+
+def check_islands(source: str, blocks: Sequence[CpGCounts]) -> None:
+    """Vertebrates methylate lone CpGs and spare islands. Tumours narrow that gap, and inversion reverses it."""
+    in_islands, elsewhere = _by_density(blocks)
     if min(len(in_islands), len(elsewhere)) >= MIN_SITES and in_islands.mean() > 0.65 and elsewhere.mean() < 0.3:
         raise InputError(
             f"{source}: CpG islands are {in_islands.mean():.0%} methylated and lone CpGs {elsewhere.mean():.0%}, the "

@@ -1,34 +1,73 @@
 """Which layouts a text file could have, judged by the file alone."""
 
 import re
+from collections.abc import Iterable
 
 import numpy as np
 
 from workflow_lib.calls.layouts import BASES, LAYOUTS, STRANDS, Layout, counts, layout_chunks, level_disagrees
+from workflow_lib.calls.modifications import CODES, is_other_code, refuse_hmc_name
+from workflow_lib.calls.named_columns import EXAMPLE, named_layout, names_columns
 from workflow_lib.errors import InputError
 from workflow_lib.io.columns import Head, is_number, read_chunks
 
 _MATCHES = {"n": is_number, "s": STRANDS.__contains__, "b": BASES.__contains__}
 
+# Headings that only one caller writes. Tables with a row for each read have no counts yet.
+_PER_SITE = {"called_sites_methylated", "beta_est", "mod_score", "percent_modified", "count_modified"}
+_PER_READ = {
+    "log_lik_ratio": "Sum them with nanopolish's calculate_methylation_frequency.py, or with `f5c meth-freq`.",
+    "mod_cpgs": "Give the BED file of `rastair call`.",
+    "forward_read_position": "Give the BED file of `modkit pileup`.",
+}
 
-def candidate_layouts(head: Head, format: str | None) -> list[Layout]:
-    """One layout, or look-alikes that differ only in where they put a CpG."""
+
+def has_call_headings(headings: Iterable[str]) -> bool:
+    """Whether a header is a caller's, although it starts as a table of samples does."""
+    return bool({heading.lower() for heading in headings} & {*_PER_SITE, *_PER_READ})
+
+
+def candidate_layouts(head: Head, format: str | None) -> tuple[Head, list[Layout]]:
+    """One layout, or look-alikes that differ only in where they put a CpG; and the head to read them by."""
+    if format and names_columns(format):
+        head, layout = named_layout(head, format)
+        _check_levels(head, layout)
+        return head, [layout]
+    for heading in _PER_READ.keys() & head.headings:
+        raise InputError(f"{head.path} has a row for each read, not counts for each CpG. {_PER_READ[heading]}")
+    if "beta_est" in head.header:
+        head = head.by_delimiter()  # rastair may leave that column empty
     if kind := re.search(r'description=".* (CH[GH]) (merged )?(methylation|logit)', head.header):
         raise InputError(f"{head.path} holds {kind[1]} sites, not CpGs. Give MethylDackel's _CpG.bedGraph.")
     fitting = [layout for layout in LAYOUTS if _fits(layout, head.fields)]
+    if format is None and head.headings[2:] != ["n", "x"]:  # two bare counts could be any two
+        fitting = [layout for layout in fitting if not layout.name.startswith("dss")]
+    if [layout.name for layout in fitting] == ["encode", "modbam2bed"] and format != "modbam2bed":
+        fitting = [_by_score(head, *fitting)]
     layouts = [layout for layout in fitting if format in (None, layout.name)]
     if not layouts:
         raise _unknown(head, format, fitting)
+    if layouts[0].code is None or not (head.fields[3].encode() in CODES or is_other_code(head.fields[3].encode())):
+        refuse_hmc_name(head.path)
     if len(layouts) > 1 and re.search(r'description=".* CpG methylation levels"', head.header):
         layouts = [layout for layout in layouts if layout.name == "bedgraph"] or layouts
     if len(layouts) > 1 and len(head.fields) == 5:
         layouts = [_level_or_count(head, *layouts)]
     _check_levels(head, layouts[0])
-    return layouts
+    return head, layouts
+
+
+def _by_score(head: Head, encode: Layout, modbam2bed: Layout) -> Layout:
+    """A bedMethyl's score repeats its depth up to 1,000. modbam2bed's says how much of that depth has a call."""
+    columns = next(read_chunks(head, contig=0, numbers=[4, 9])).numbers
+    repeats_depth = (columns[4] == np.minimum(columns[9], 1000)).all() or not columns[4].any()
+    return encode if repeats_depth else modbam2bed
 
 
 def _fits(layout: Layout, fields: list[str]) -> bool:
     if len(fields) != len(layout.shape):
+        return False
+    if layout.name == "modbam2bed" and not re.fullmatch(r"[5-8][a-zA-Z]+|mod[A-Z]|Xao", fields[3]):
         return False
     for column, (kind, field) in enumerate(zip(layout.shape, fields, strict=True)):
         if kind in _MATCHES and not _MATCHES[kind](field) and column != layout.level:
@@ -44,7 +83,14 @@ def _fits(layout: Layout, fields: list[str]) -> bool:
 
 def _unknown(head: Head, format: str | None, fitting: list[Layout]) -> InputError:
     row = repr(" ".join(head.fields)[:120])
-    if len(head.fields) <= 4:
+    name_them = f"If it has read counts, name their columns by heading or number in `format`, as in '{EXAMPLE}'."
+    is_interval = all(map(str.isdecimal, head.fields[1:3])) and 0 <= int(head.fields[2]) - int(head.fields[1]) <= 2
+    if len(head.fields) == 4 and not is_interval and not fitting and all(map(str.isdecimal, head.fields[1:])):
+        return InputError(
+            f"{head.path}: nothing says what the last two numbers of {row} count. {name_them} "
+            "For DSS's chr, pos, N and X, set `format` to dss."
+        )
+    if len(head.fields) <= 4 and (is_interval or not fitting):
         return InputError(
             f"{head.path} has {len(head.fields)} columns ({row}), so no read counts, which deconvolution needs. Give "
             "Bismark's .cov file, or MethylDackel's bedGraph made without --fraction, --counts or --logit."
@@ -54,7 +100,7 @@ def _unknown(head: Head, format: str | None, fitting: list[Layout]) -> InputErro
         return InputError(f"{head.path}: {row} is no row of {format}, but fits {names}. Correct or remove `format`.")
     return InputError(
         f"{head.path}: its first row, {row}, with {len(head.fields)} columns, fits no known format of calls per site. "
-        "Give the caller's own output, or the columns chrom, start, start + 2, percent, methylated, unmethylated."
+        + name_them
     )
 
 

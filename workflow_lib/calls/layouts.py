@@ -7,10 +7,13 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from workflow_lib.calls import nanopolish
+from workflow_lib.calls.modifications import CODES, is_other_code, only_other_codes
 from workflow_lib.calls.rows import BOTH, EITHER, MAX_DEPTH, MINUS, PLUS, Rows
 from workflow_lib.io.columns import Chunk, Head, read_chunks
 
 MAX_POSITION = 2**31 - 3
+MAX_OTHER_ROWS = 5_000_000  # of other modifications, read in search of 5mC
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class Layout:
     chrom: int = 0
     pos: int = 1
     span: int | None = None  # the next column minus `pos`, in formats that have an end
+    max_span: int = 0  # if rows may be wider than `span`
     strand: int | None = None
     merged: bool = False  # with no strand column: whether a row is a CpG or one cytosine
     meth: tuple[int, ...] = ()  # summed; with none, recovered from level and depth
@@ -34,14 +38,24 @@ class Layout:
     context: int | None = None  # starts with CG at a CpG
     code: int | None = None  # of the modification
     lone_cytosines: bool = False  # other contexts stand among the merged CpGs, as rows of one base
+    share: int | None = None  # of `depth` that has a call, in thousandths, rounded down
+    genotype: int | None = None  # rows with a variant are left out
+    gaps: bool = False  # a row with no counts at all is an uncovered site
 
     def allows(self, span: NDArray[np.float64]) -> NDArray[np.bool_]:
-        return (span == self.span) | (self.lone_cytosines & (span == 1))
+        assert self.span is not None
+        return ((span >= self.span) & (span <= max(self.span, self.max_span))) | (self.lone_cytosines & (span == 1))
 
 
 _BEDGRAPH = Layout("bedgraph", "tnnnnn", span=1, level=3, meth=(4,), unmeth=5)
 _REPORT = Layout("bismark-report", "tnsnntt", base=1, strand=2, meth=(3,), unmeth=4, context=5)
-_ENCODE = Layout("encode", "tnn.nsnn.nn", span=1, strand=5, depth=9, level=10)
+_ENCODE = Layout("encode", "tnn.nsnn.nn", span=1, max_span=2, strand=5, depth=9, level=10, code=3)
+_MODBAM2BED = replace(_ENCODE, name="modbam2bed", shape="tnntnsnn.n.", share=4)
+_MODBAM2BED_EXTENDED = replace(_MODBAM2BED, meth=(12,), unmeth=11, depth=None, share=None)
+_EVOC = Layout("biomodal-evoc", "tnsnnnttn", base=1, strand=2, meth=(3, 4), unmeth=5, context=6)
+_RASTAIR = Layout("rastair", "tnn..snnnnnt..", span=1, strand=5, meth=(7,), unmeth=6, genotype=11)
+_PACBIO = Layout("pb-cpg-tools", "tnnntnnnn", span=1, merged=True, meth=(6,), unmeth=7, level=8)
+_DSS = Layout("dss", "tnnn", base=1, meth=(3,), depth=2)
 _BISCUIT = Layout("biscuit", "tnn.n", span=1, level=3, depth=4, full=1)
 _CELFIE = Layout("celfie", "tnnnn", span=1, merged=True, meth=(3,), depth=4)
 
@@ -53,10 +67,16 @@ LAYOUTS = (
     replace(_BEDGRAPH, name="bismark-cov", base=1, span=0),
     _REPORT,
     replace(_REPORT, name="bismark-report-zero", base=0),
+    _EVOC,
+    replace(_EVOC, name="biomodal-evoc-zero", base=0),
     _ENCODE,
-    replace(_ENCODE, name="encode-gembs", shape=_ENCODE.shape + "ttn", rounding="down", context=11),
-    # Bisulfite cannot tell 5hmC from 5mC, so the other modifications (column 13) count as methylated.
-    replace(_ENCODE, name="modkit", shape=_ENCODE.shape + "n" * 7, meth=(11, 13), level=None, code=3),
+    _MODBAM2BED,
+    replace(_MODBAM2BED_EXTENDED, shape=_MODBAM2BED.shape + "nnn"),
+    replace(_MODBAM2BED_EXTENDED, shape=_MODBAM2BED.shape + "nnnn"),
+    replace(_ENCODE, name="encode-gembs", shape=_ENCODE.shape + "ttn", rounding="down", context=11, code=None),
+    # Bisulfite cannot tell 5hmC from 5mC, so the other modifications (the second of `meth`) count as methylated.
+    replace(_MODBAM2BED_EXTENDED, shape=_MODBAM2BED.shape + "nnnnn", meth=(12, 15), level=None),
+    replace(_ENCODE, name="modkit", shape=_ENCODE.shape + "n" * 7, meth=(11, 13), level=None),
     _BISCUIT,
     replace(_BISCUIT, shape="tnnbttt.n", context=5, level=7, depth=8, strand=3),
     replace(_BEDGRAPH, name="biscuit", shape="tnnbtttnnn", context=5, level=7, meth=(8,), unmeth=9, strand=3),
@@ -68,11 +88,18 @@ LAYOUTS = (
     Layout("methylkit", "ttnsnnn", base=1, chrom=1, pos=2, strand=3, depth=4, level=5),
     Layout("cgmap", "tbntt.nn", base=1, pos=2, strand=1, context=3, meth=(6,), depth=7),
     Layout("allc", "tnstnnn", base=1, strand=2, context=3, meth=(4,), depth=5),
+    Layout("nanopolish", "tnnnnnnt", span=0, max_span=10_000, merged=True, meth=(5,), depth=4, level=6, full=1),
+    _RASTAIR,
+    replace(_RASTAIR, shape=_RASTAIR.shape + "t"),
+    _PACBIO,
+    replace(_PACBIO, shape="tnnntnnn..", level=3),
+    _DSS,
+    replace(_DSS, name="dss-zero", base=0),
 )
 STRANDS = {"+": PLUS, "F": PLUS, "-": MINUS, "R": MINUS, ".": BOTH, "*": BOTH}
 BASES = {"C": PLUS, "G": MINUS}
 _STRAND_OF_LETTER = {letter.encode(): strand for letter, strand in (STRANDS | BASES).items()}
-_CPG_CODES = (b"m", b"C", b"m,CG,0", b"C,CG,0")  # modkit's names for 5mC and for any modified C, alone or in a motif
+_CPG_CODES = (*CODES, b"m,CG,0", b"C,CG,0")  # with several motifs, modkit names each
 
 
 def _given(columns: Iterable[int | None]) -> list[int]:
@@ -81,20 +108,36 @@ def _given(columns: Iterable[int | None]) -> list[int]:
 
 def layout_chunks(head: Head, layout: Layout, *, level: bool = False) -> Iterator[Chunk]:
     """The columns that hold the counts and, on request, the level that only repeats them."""
-    numbers = [layout.pos, *layout.meth, layout.unmeth, layout.depth]
+    numbers = [layout.pos, *layout.meth, layout.unmeth, layout.depth, layout.share]
     numbers += [layout.pos + 1] * (layout.span is not None) + [layout.level] * (level or not layout.meth)
-    words = [layout.strand, layout.context, layout.code]
+    words = [layout.strand, layout.context, layout.code, layout.genotype, _novelty(layout)]
+    if layout.name == "nanopolish":
+        numbers, words = [*numbers, nanopolish.SIZE], [nanopolish.SEQUENCE]
     for chunk in read_chunks(head, contig=layout.chrom, numbers=_given(numbers), words=_given(words)):
         if not chunk.text.endswith(b"\n"):
             _check_last_row(chunk, layout)
         yield chunk
 
 
+def _novelty(layout: Layout) -> int | None:
+    """rastair 2 adds a last column, which says NEW for a CpG that a variant made."""
+    return len(_RASTAIR.shape) if layout.genotype and len(layout.shape) > len(_RASTAIR.shape) else None
+
+
 def read_rows(head: Head, layout: Layout) -> Iterator[Rows]:
+    codes: set[bytes] = set()
+    any_wanted, passed = False, 0
     for chunk in layout_chunks(head, layout):
         meth, depth = counts(chunk, layout)
         table = Rows.of("", _positions(chunk, layout), _strands(chunk, layout), meth, depth).table
+        if layout.name == "nanopolish":
+            yield from nanopolish.split_groups(chunk, table)
+            continue
         wanted, in_cpg = _contexts(chunk, layout)
+        if layout.code and not (any_wanted := any_wanted or wanted.any()):
+            codes.update(chunk.words[layout.code].distinct)
+            if (passed := passed + len(wanted)) > MAX_OTHER_ROWS:
+                break
         keep, other = wanted & in_cpg & (depth > 0), wanted & ~in_cpg
         all_kept, any_other = keep.all(), other.any()
         for chrom, members in chunk.contigs:
@@ -102,12 +145,17 @@ def read_rows(head: Head, layout: Layout) -> Iterator[Rows]:
             if any_other:
                 sums = tuple(part[2:].compress(other[members], axis=1).sum(axis=1, dtype=np.int64).tolist())
             yield Rows(chrom, part if all_kept else part.compress(keep[members], axis=1), sums)
+    if codes and not any_wanted:
+        raise only_other_codes(head.path, codes)
 
 
 def counts(chunk: Chunk, layout: Layout) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Methylated reads and depth."""
     columns = chunk.numbers
     whole = _given([*layout.meth, layout.unmeth, layout.depth])
+    if layout.gaps:
+        empty = np.isnan([columns[column] for column in whole]).all(axis=0)
+        columns = columns | {column: np.where(empty, 0, columns[column]) for column in whole}
     for column in whole:
         # CelFiE's own scripts multiply a rounded level by the depth.
         fractional = layout.name == "celfie" and column in layout.meth
@@ -121,6 +169,9 @@ def counts(chunk: Chunk, layout: Layout) -> tuple[NDArray[np.float64], NDArray[n
         return meth, depth
     assert layout.level is not None
     depth = columns[whole[-1]]
+    if layout.share is not None:
+        chunk.refuse((depth > 0) & ~(columns[layout.share] <= 1000), "has no score from 0 to 1000. Correct the row.")
+        depth = np.where(depth > 0, np.ceil(depth * columns[layout.share] / 1000), 0)
     level = np.where(depth > 0, columns[layout.level], 0)
     problem = f"has no level from 0 to {layout.full} in column {layout.level + 1}, as {layout.name} should. Correct it."
     chunk.refuse(~(level <= layout.full), problem)
@@ -161,7 +212,15 @@ def _contexts(chunk: Chunk, layout: Layout) -> tuple[NDArray[np.bool_], NDArray[
     """Which rows count methylated cytosines, and which of all rows may be CpGs."""
     every = np.ones(len(chunk.numbers[layout.pos]), bool)
     if layout.context is not None:
-        return every, chunk.words[layout.context].map(lambda context: context.startswith((b"CG", b"Cp")))
+        return every, chunk.words[layout.context].map(lambda context: context.upper().startswith((b"CG", b"CPG")))
+    if layout.genotype is not None:
+        # TAPS reads a methylated C as T, so a T allele would count as methylation.
+        wanted = chunk.words[layout.genotype].map(lambda alleles: alleles in (b"C/C", b"G/G", b"."))
+        if novelty := _novelty(layout):
+            wanted &= chunk.words[novelty].map(lambda word: word != b"NEW")
+        return wanted, every
+    if layout.code is not None and layout.name == "encode":
+        return ~chunk.words[layout.code].map(is_other_code), every
     if layout.code is not None:
         # Each modification and each motif repeats a site's depth in a row of its own.
         codes = chunk.words[layout.code]

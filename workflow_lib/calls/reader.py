@@ -90,7 +90,7 @@ def _sites(genome: Genome | None, chain: Chain | None, format: str | None) -> Si
 
 
 def _read(path: StrPath, reading: Reading, sites: Sites, notes: dict[str, Any]) -> Iterator[CpGCounts]:
-    placement = Placement(str(path), sites, additive=reading.format == "pat")
+    placement = Placement(str(path), sites, additive=reading.additive)
     yield from placement.place(reading.rows())
     placement.check_whole()
     placement.write_notes(notes)

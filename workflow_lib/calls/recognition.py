@@ -9,11 +9,12 @@ import numpy as np
 
 from workflow_lib.calls import bigwig
 from workflow_lib.calls.beta import beta_rows, beta_type
-from workflow_lib.calls.chemistry import check_controls, check_islands
+from workflow_lib.calls.chemistry import check_controls, check_islands, check_not_hmc
 from workflow_lib.calls.cpgs import Calls, CpGCounts
 from workflow_lib.calls.detect import candidate_layouts
 from workflow_lib.calls.layouts import LAYOUTS, read_rows
 from workflow_lib.calls.merging import Placement
+from workflow_lib.calls.named_columns import names_columns
 from workflow_lib.calls.pat import is_pat, pat_rows
 from workflow_lib.calls.rows import BOTH, Rows
 from workflow_lib.calls.sites import CPG, Sites
@@ -22,6 +23,7 @@ from workflow_lib.files import StrPath
 from workflow_lib.genome.contigs import spike_in
 from workflow_lib.genome.fasta import Genome
 from workflow_lib.io.columns import read_head
+from workflow_lib.io.signatures import is_stored_calls, named_beta, refuse_other_kind, signature
 from workflow_lib.io.streams import open_bytes
 
 FORMATS = (*dict.fromkeys(layout.name for layout in LAYOUTS), "bigwig", "beta", "pat", "parquet")
@@ -37,31 +39,42 @@ class Reading:
     rows: Callable[[], Iterator[Rows]]
     base: int = 0
     notes: dict[str, Any] = field(default_factory=dict)
+    may_be_hmc: bool = False  # biomodal writes 5hmC in this very form
+
+    @property
+    def additive(self) -> bool:
+        """Whether a CpG may come in several rows: in fragments, or in groups that reads cover in part."""
+        return self.format in ("pat", "nanopolish")
 
 
 def _readings(path: StrPath, path2: StrPath | None, sites: Sites, format: str | None) -> list[Reading]:
-    if format not in (None, *FORMATS):
+    if format not in (None, *FORMATS) and not names_columns(format):
         raise InputError(f"{path}: there is no format '{format}'. Leave it out, or choose from {', '.join(FORMATS)}.")
-    with open_bytes(path) as handle:
-        start = handle.read(4096)
-    if start.startswith(bigwig.MAGIC) or format == "bigwig":
+    if format == "beta" or named_beta(path):
+        kind = "beta"
+    elif (kind := signature(path)) != "parquet" or not is_stored_calls(path):
+        refuse_other_kind(path, "a file of methylation calls", "bigwig", "pat")
+    if kind == "bigwig" or format == "bigwig":
         if not path2:
             raise InputError(f"{path}: one bigWig holds no read counts. Give both the level and the coverage file.")
         return [Reading("bigwig", partial(bigwig.bigwig_rows, path, path2))]
     if path2:
         raise InputError(f"{path} is no bigWig, so it takes no second file. Give {path2} a row of its own.")
-    if start.startswith(b"PAR1") or format == "parquet":
+    if kind == "parquet" or format == "parquet":
         calls = Calls(path)
         return [Reading("parquet", partial(_stored_rows, calls), notes=calls.notes)]
-    binary = min(start, default=9) < 9
-    named_beta = str(path).removesuffix(".gz").endswith((".beta", ".lbeta"))
-    if format == "beta" or (binary and (named_beta or (sites.genome and beta_type(path, sites.genome)))):
+    with open_bytes(path) as handle:
+        binary = min(handle.read(4096), default=9) < 9
+    if kind == "beta" or (binary and sites.genome and beta_type(path, sites.genome)):
         return [Reading("beta", partial(beta_rows, path, _own_genome(path, sites)))]
     head = read_head(path)
     if is_pat(head) and format in (None, "pat"):
         return [Reading("pat", partial(pat_rows, head, _own_genome(path, sites)), 1)]
-    layouts = candidate_layouts(head, format)
-    return [Reading(layout.name, partial(read_rows, head, layout), layout.base) for layout in layouts]
+    head, layouts = candidate_layouts(head, format)
+    if layouts[0].name == "dss" and not sites.genome:
+        layouts = layouts[:1]  # as DSS defines it
+    bare = format is None and not head.header and layouts[-1].name.startswith(("bismark-report", "bedgraph"))
+    return [Reading(own.name, partial(read_rows, head, own), own.base, may_be_hmc=bare) for own in layouts]
 
 
 def _stored_rows(calls: Calls) -> Iterator[Rows]:
@@ -108,6 +121,8 @@ def recognise(path: StrPath, path2: StrPath | None, sites: Sites, format: str | 
             raise _undecided(path, readings, "Its first rows hold no covered CpG.")
     check_controls(str(path), best.placement.levels())
     check_islands(str(path), best.blocks)
+    if best.reading.may_be_hmc:
+        check_not_hmc(str(path), best.blocks, best.reading.format)
     return best
 
 
@@ -138,7 +153,7 @@ def _sample(reading: Reading, sites: Sites) -> tuple[list[Rows], bool]:
 
 def _try(path: StrPath, reading: Reading, sites: Sites) -> Trial:
     rows, whole = _sample(reading, sites)
-    placement = Placement(str(path), sites, additive=reading.format == "pat")
+    placement = Placement(str(path), sites, additive=reading.additive)
     return Trial(reading, rows, whole, placement, list(placement.place(rows)))
 
 

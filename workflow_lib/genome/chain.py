@@ -10,6 +10,7 @@ from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath
 from workflow_lib.genome.contigs import ContigNames
 from workflow_lib.genome.overlap import Coverage
+from workflow_lib.io.signatures import refuse_other_kind
 from workflow_lib.io.streams import line_chunks
 
 NO_BLOCK, MANY_BLOCKS = -1, -2
@@ -26,6 +27,7 @@ class Mapped:
 
 class Chain:
     def __init__(self, path: StrPath) -> None:
+        refuse_other_kind(path, "a liftover chain", "chain")
         self.path = path
         self.source_lengths: dict[str, int] = {}
         self.target_lengths: dict[str, int] = {}

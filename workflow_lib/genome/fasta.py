@@ -17,6 +17,7 @@ from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath, cache_root, cached_folder, content_key
 from workflow_lib.genome.contigs import ContigNames, spike_in
 from workflow_lib.genome.overlap import Coverage, on_line
+from workflow_lib.io.signatures import refuse_other_kind
 from workflow_lib.io.streams import open_bytes
 from workflow_lib.logs import Progress
 
@@ -151,6 +152,7 @@ def _all_records(fasta: StrPath, spike_ins: Sequence[StrPath]) -> Iterator[tuple
 
 
 def _records(fasta: StrPath) -> Iterator[tuple[str, bytearray]]:
+    refuse_other_kind(fasta, "a genome's FASTA file", "fasta")
     name, bases = None, bytearray()
     progress = Progress(f"Preparing {fasta}", Path(fasta).stat().st_size)
     with open_bytes(fasta) as handle:

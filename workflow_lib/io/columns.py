@@ -3,7 +3,7 @@
 import codecs
 import re
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise, starmap
 from typing import Any
 
@@ -32,6 +32,28 @@ class Head:
     offset: int  # of the first row, in bytes
     separators: str
     fields: list[str]  # of the first row
+    line: str = ""  # that row
+    delimiter: str | None = None  # if set, only this separates fields, and they may be empty
+
+    def by_delimiter(self) -> "Head":
+        """For tables whose cells may be empty or hold spaces."""
+        delimiter = next((mark for mark in "\t;," if mark in self.line), None)
+        exact = replace(self, delimiter=delimiter)
+        return replace(exact, fields=exact._split(self.line))
+
+    @property
+    def headings(self) -> list[str]:
+        """One for each field, in lower case; none if no line above the rows has that many."""
+        for line in reversed(self.header.removeprefix("\ufeff").lower().splitlines()):
+            names = self._split(line.lstrip("# "))
+            if any(names) and len(self.fields) - len(names) in (0, 1):  # R writes no heading over row names
+                return [""] * (len(self.fields) - len(names)) + names
+        return []
+
+    def _split(self, line: str) -> list[str]:
+        if self.delimiter is None:
+            return _fields(line, self.separators)
+        return [field.strip(' "\r\n') for field in line.split(self.delimiter)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +121,7 @@ def read_head(path: StrPath) -> Head:
         fields = _fields(line, separators)
         if len(fields) > 2 and sum(map(is_number, fields[1:])) > 1 and not _is_comment(fields):
             _refuse_broken_row(path, lines[: number + 2], number, separators)
-            return Head(path, text[:offset].decode(errors="replace"), offset, separators, fields)
+            return Head(path, text[:offset].decode(errors="replace"), offset, separators, fields, line)
         offset += len(raw)
     found = f"it starts with {text[:80].decode(errors='replace')!r}" if text.strip() else "it is empty"
     raise InputError(f"{path} has no rows of methylation calls: {found}. Check the step that wrote it.")
@@ -165,9 +187,14 @@ def _tab_separated(head: Head) -> Iterator[tuple[int, bytes]]:
             continue
         if b"\r" in text:
             text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        for separator in head.separators.replace("\t", ""):
-            text = text.replace(separator.encode(), b"\t")
-        text = _single_tabs(text)
+        if head.delimiter:
+            text = text.replace(b'"', b"").replace(head.delimiter.encode(), b"\t")
+            if b" " in text or text.startswith(b"\t") or b"\n\t" in text:
+                text = re.sub(rb"(?m)^[\t ]+$|(?<![^\t\n]) +| +(?![^\t\n])", b"", text)
+        else:
+            for separator in head.separators.replace("\t", ""):
+                text = text.replace(separator.encode(), b"\t")
+            text = _single_tabs(text)
         yield line, re.sub(rb"(?m)^#.*", b"", text) if b"#" in text else text
         line += int(np.count_nonzero(np.frombuffer(text, np.uint8) == _NEWLINE))
 
@@ -188,7 +215,7 @@ def _parse(text: bytes, width: int, types: dict[int, pa.DataType]) -> pa.Table:
         pa.py_buffer(text),
         csv.ReadOptions(column_names=list(map(str, range(width))), block_size=len(text) + 1, use_threads=False),
         csv.ParseOptions(delimiter="\t", quote_char=False),
-        csv.ConvertOptions(column_types=named, include_columns=list(named), null_values=["NA", "."]),
+        csv.ConvertOptions(column_types=named, include_columns=list(named), null_values=["NA", ".", ""]),
     )
     return table.combine_chunks()
 

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath
+from workflow_lib.io.signatures import refuse_other_kind
 from workflow_lib.io.streams import open_bytes
 
 MAX_LINE_CHARACTERS = 1 << 24
@@ -52,8 +53,10 @@ class Batch:
 class Table:
     """A table that is read once, from top to bottom."""
 
-    def __init__(self, path: StrPath) -> None:
+    def __init__(self, path: StrPath, *accepted: str) -> None:
+        """`accepted` are the kinds of `signatures.KINDS` that may stand in for a table here."""
         self.path = path
+        refuse_other_kind(path, "a table", *accepted, *["office", "archive"] * (Path(path).suffix.lower() in WORKBOOKS))
         self._lines = _workbook_lines(path) if Path(path).suffix.lower() in WORKBOOKS else _text_lines(path)
         self.preamble: list[str] = []  # the comments and titles above the header
         head = self._read_head()

@@ -5,6 +5,7 @@ from typing import Literal
 
 from workflow_lib.atlas.marker_tables import is_marker_table
 from workflow_lib.caller.inspection import is_alignment
+from workflow_lib.calls.named_columns import names_columns, parse_roles
 from workflow_lib.calls.reader import FORMATS
 from workflow_lib.errors import InputError, suggest
 from workflow_lib.fastq.inspection import is_fastq
@@ -15,6 +16,8 @@ _DECLARED: dict[str, Kind] = {"fastq": "fastq", "bam": "alignment", "cram": "ali
 
 def file_kind(path: str, declared: str | None = None, *, remote: bool = False) -> Kind:
     """By the declared format, or else by content; a file not yet downloaded has only its name to go by."""
+    if declared and names_columns(declared) and parse_roles(declared):
+        return "calls"
     if declared:
         kinds = _DECLARED | dict.fromkeys(FORMATS, "calls")
         if declared not in kinds:

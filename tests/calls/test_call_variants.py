@@ -1,0 +1,155 @@
+"""What is particular to one caller's output, to 5hmC, and to tables whose columns the user names."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.calls.callfiles import Site, cpgs_of, lines, merged, methylome, read, save
+from workflow_lib.errors import InputError
+from workflow_lib.project.kinds import file_kind
+
+NANOPOLISH = "chromosome start end num_motifs_in_group called_sites called_sites_methylated methylated_frequency x"
+
+
+def table(path, *rows):
+    return save(path, [row.replace(" ", "\t") for row in rows])
+
+
+@settings(max_examples=5)
+@given(seed=st.integers(0, 1000))
+def test_each_cpg_of_a_nanopolish_group_gets_the_groups_reads(scratch, sequences, genome, seed):
+    rng, rows, expected = np.random.default_rng(seed), [NANOPOLISH], {}
+    for chrom, sequence in sequences.items():
+        cpgs = np.array([pos for pos in cpgs_of(sequence) if pos >= 5])
+        for group in np.split(cpgs, np.flatnonzero(np.diff(cpgs) > 10) + 1):
+            n, depth = len(group), int(rng.integers(1, 30))
+            meth, bases = int(rng.integers(depth + 1)), sequence[group[0] - 5 : group[-1] + 6]
+            rows.append(f"{chrom} {group[0]} {group[-1]} {n} {n * depth} {n * meth} {meth / depth:.3f} {bases}")
+            expected |= {(chrom, int(pos)): (meth, depth) for pos in group}
+    path = table(scratch / "frequency.tsv", *rows)
+    assert read(path, genome) == read(path, None) == expected
+    assert file_kind(str(path)) == "calls"
+
+
+def test_nanopolish_groups_that_overlap_add_up(tmp_path):
+    rows = ["1 10 14 2 8 2 0.250 TTTTTCGAACGTTTT", "1 14 14 1 1 1 1.000 TCGAACGTTTT", "1 50 50 1 3 0 0.000 split-group"]
+    assert read(table(tmp_path / "a", *rows), None) == {("1", 10): (1, 4), ("1", 14): (2, 5), ("1", 50): (0, 3)}
+
+
+def test_rastair_leaves_out_variants_and_takes_an_empty_beta(tmp_path):
+    header = "#chr start end name beta_est strand unmod mod no_snp snp coverage genotype gt_p_score gt_conf_score cpg"
+    row = "1 {0} {1} . {2} + 3 9 7 0 19 {3} 99 21 {4}"
+    calls = [(5, "", "C/C", "REF"), (9, 0.5, "C/T", "REF"), (20, 0, "T/T", "REF"), (30, 0.75, "C/C", "NEW")]
+    path = table(tmp_path / "a", header, *(row.format(p, p + 1, *rest) for p, *rest in calls))
+    assert read(path, None) == {("1", 5): (9, 12)}
+    assert file_kind(str(path)) == "calls"
+
+
+@pytest.mark.parametrize("extended", ["", " 0 0 2 0 0"])
+def test_modbam2bed_sites_without_a_call(tmp_path, extended):
+    rows = [
+        f"1 2 3 5mC {2**63} + 2 3 0,0,0 0 nan{extended}",
+        f"1 5 6 5mC 0 + 5 6 0,0,0 2 -nan{extended}",
+        "1 9 11 5mC 666 . 9 11 0,0,0 6 75.00" + (extended and " 1 3 2 0 0"),
+        "1 21 22 5mC 1000 - 21 22 0,0,0 1 0.00" + (extended and " 1 0 0 0 0"),
+    ]
+    assert read(table(tmp_path / "a", *rows), None) == {("1", 9): (3, 4), ("1", 20): (0, 1)}
+
+
+def test_pacbio_3_has_a_header(tmp_path):
+    header = "#chrom begin end mod_score type cov est_mod_count est_unmod_count discretized_mod_score"
+    path = table(tmp_path / "a", "##pb-cpg-tools-version=3.0.0", header, "1 5 6 91.3 Total 10 10 0 100.0")
+    assert read(path, None) == {("1", 5): (10, 10)}
+    assert file_kind(str(path)) == "calls"
+
+
+def test_dss_as_r_writes_it_and_from_a_bed_file(tmp_path, genome, sites):
+    counts = merged(sites)
+    rows = [f'"{chrom}" {pos} {depth} {meth}' for (chrom, pos), (meth, depth) in counts.items()]
+    assert read(save(tmp_path / "a", ['"chr" "pos" "N" "X"', *rows]), genome) == counts
+    with pytest.raises(InputError, match="nothing says what the last two numbers"):
+        read(path := save(tmp_path / "a", lines("dss", sites)[1:]), genome)
+    assert read(path, genome, format="dss") == counts
+
+
+@pytest.mark.parametrize(
+    ("writer", "code", "other"),
+    [
+        ("biomodal bedmethyl", "modC", "hmC"),
+        ("biomodal bedmethyl", "modC", "h"),
+        ("modbam2bed 11", "5mC", "5hmC"),
+        ("modbam2bed 14", "5mC", "5hmC"),
+        ("modbam2bed 16", "5mC", "5hmC"),
+        ("modkit", "m", "h"),
+    ],
+)
+def test_5hmc_rows_are_never_read_as_5mc(tmp_path, sequences, genome, sites, writer, code, other):
+    own = [line for line in lines(writer, sites) if f"\t{code}\t" in line]
+    others = [line.replace(code, other) for line in lines(writer, methylome(sequences, 5)) if f"\t{code}\t" in line]
+    assert read(save(tmp_path / "both", others + own), genome) == merged(sites)
+    with pytest.raises(InputError, match="5hmC, but none for 5mC"):
+        read(save(tmp_path / "alone", others), genome)
+
+
+def test_biomodals_5hmc_is_known_by_its_name_or_its_level(tmp_path, genome, sites):
+    for name in ("a.CG.num_hmc_cxreport.txt.gz", "a.genome.hmc_bismark.bed.gz", "a.CG.hmc.bed"):
+        with pytest.raises(InputError, match="5hmC, by its name"):
+            read(save(tmp_path / name, lines("report", sites)), genome)
+    for name in ("a.CG.num_modc_cxreport.txt.gz", "HMC_1.cov", "5hmC_study.cov"):
+        assert read(save(tmp_path / name, lines("report", sites)), genome) == merged(sites)
+    low = [Site("chr1", 150 * number, "+", number % 2, 20) for number in range(3000)]
+    with pytest.raises(InputError, match="as in a file of 5hmC"):
+        read(path := save(tmp_path / "renamed", lines("methyldackel merged", low)), None)
+    assert read(path, None, format="bedgraph-merged") == merged(low)
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ("1 10 10 1 4 2 0.500 AAAAAGCAAAA", "not of GpC"),
+        ("1 10 14 2 7 2 0.286 TTTTTCGAACGTTTT", "no multiple"),
+        ("chromosome strand start end read_name log_lik_ratio\n1 + 10 10 r1 -5.5", "row for each read"),
+    ],
+)
+def test_nanopolish_faults(tmp_path, row, cause):
+    with pytest.raises(InputError, match=cause):
+        read(table(tmp_path / "a", row), None)
+
+
+@pytest.mark.parametrize("delimiter", ["\t", ",", ";"])
+@pytest.mark.parametrize(
+    "format",
+    [
+        "chrom=Contig pos=Site meth=mC reads + hmC depth=all reads",
+        "chrom=2, start=3, strand=5, meth=6+7, unmeth=8",
+        "chrom=contig; pos=site; percent=% mod; depth=9",
+    ],
+)
+def test_named_columns(tmp_path, genome, sites, delimiter, format):
+    rows = [["gene", "Contig", "from", "Site", "strand", "mC reads", "hmC", "C", "all reads", "% mod"]]
+    for c, p, s, m, d in sites:
+        rows.append(["a gene" * (p % 2), c, p, p + 1, s, m - m // 3, m // 3, d - m, d, round(100 * m / d, 1)])
+    rows.append(["", "chr1", 0, 1, "+", "NA", "NA", "", "", "NA"])
+    path = save(tmp_path / "a", [delimiter.join(map(str, row)) for row in rows])
+    assert read(path, genome, format=format) == merged(sites)
+    assert file_kind(str(path), format) == "calls"
+
+
+@pytest.mark.parametrize(
+    ("format", "cause"),
+    [
+        (None, "name their columns"),
+        ("chrom=chr pos=at meth=mc", "one pair of"),
+        ("chrom=chr pos=at meth=mc deph=n", "Did you mean 'depth'"),
+        ("chrom=chr pos=at meth=m depth=n", "no single column 'm'. Its headings are chr, at, x, mc, hmc, n"),
+        ("chrom=chr pos=at meth=n depth=n", "a column twice"),
+        ("chrom=chr pos=at meth=n depth=mc", "more methylated reads"),
+        ("chrom=chr pos=at meth=hmc depth=n", "such as 5hmC"),
+        ("chrom=chr start=at meth=mc depth=n", "wrong coordinate base"),
+    ],
+)
+def test_named_columns_faults(tmp_path, genome, sites, format, cause):
+    rows = [f"{c} {p + 1} x {m} 0 {d}" for c, p, _, m, d in sites]
+    with pytest.raises(InputError, match=cause):
+        read(table(tmp_path / "a", "chr at x mc hmc n", *rows), genome, format=format)
