@@ -79,7 +79,7 @@ BEDMETHYL = "chr1 5 6 . 4 + 5 6 0,0,0 4 {}\n"
     [
         ("", "empty"),
         ("track type=bedGraph\n", "no rows"),
-        ("<html>Not found</html>\n", "no rows"),
+        ("<html>Not found</html>\n", "web page"),
         ("chr1 10 11 75\n", "no read counts"),
         ('track description="s CHH methylation levels"\nchr1 10 11 0 0 1\n', "CHH sites"),
         ("chr1 10 500 50 2 2\n", "no known format"),

@@ -69,6 +69,8 @@ def _fits(layout: Layout, fields: list[str]) -> bool:
         return False
     if layout.name == "modbam2bed" and not re.fullmatch(r"[5-8][a-zA-Z]+|mod[A-Z]|Xao", fields[3]):
         return False
+    if layout.genotype and not re.fullmatch(r"\w+/\w+|\.", fields[layout.genotype]):
+        return False
     for column, (kind, field) in enumerate(zip(layout.shape, fields, strict=True)):
         if kind in _MATCHES and not _MATCHES[kind](field) and column != layout.level:
             return False

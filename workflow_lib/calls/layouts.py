@@ -134,7 +134,7 @@ def read_rows(head: Head, layout: Layout) -> Iterator[Rows]:
             yield from nanopolish.split_groups(chunk, table)
             continue
         wanted, in_cpg = _contexts(chunk, layout)
-        if layout.code and not (any_wanted := any_wanted or wanted.any()):
+        if layout.code and not (any_wanted := any_wanted or bool(wanted.any())):
             codes.update(chunk.words[layout.code].distinct)
             if (passed := passed + len(wanted)) > MAX_OTHER_ROWS:
                 break

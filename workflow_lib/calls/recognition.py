@@ -51,7 +51,7 @@ def _readings(path: StrPath, path2: StrPath | None, sites: Sites, format: str | 
     if format not in (None, *FORMATS) and not names_columns(format):
         raise InputError(f"{path}: there is no format '{format}'. Leave it out, or choose from {', '.join(FORMATS)}.")
     if format == "beta" or named_beta(path):
-        kind = "beta"
+        kind: str | None = "beta"
     elif (kind := signature(path)) != "parquet" or not is_stored_calls(path):
         refuse_other_kind(path, "a file of methylation calls", "bigwig", "pat")
     if kind == "bigwig" or format == "bigwig":
