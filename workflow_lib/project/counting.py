@@ -18,6 +18,7 @@ from workflow_lib.atlas.marker_tables import is_marker_table
 from workflow_lib.atlas.matching import drop_repeats, evidence_for, marker_regions
 from workflow_lib.atlas.public import GENOMES, fetch_genome
 from workflow_lib.atlas.uxm_atlas import UxmAtlas
+from workflow_lib.calls.named_columns import names_columns
 from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath
 from workflow_lib.genome.contigs import build_key
@@ -68,7 +69,9 @@ class SampleCounter:
                 raise InputError("The list of call files is empty. Give at least one.")
             return given
         # A pipe can be read only once, so it is taken for a table.
-        if not isinstance(given, str | os.PathLike) or not Path(given).is_file() or is_marker_table(given):
+        if not isinstance(given, str | os.PathLike) or not Path(given).is_file():
+            return ()
+        if is_marker_table(given) and not names_columns(self.format):
             return ()
         from workflow_lib.project.sample_files import holds_calls  # the readers take longer to import than a small run
 
