@@ -75,5 +75,5 @@ def test_packed_numbers_come_back(values):
     packed = pack(values)
     back = np.frombuffer(b64decode(packed["bytes"]), "<u2" if "steps" in packed else "<f4")
     if "steps" in packed:
-        back = np.where(back == 65535, np.nan, back / packed["steps"])
+        back = np.where(back == 65535, np.nan, (back - 0.5 * (packed["steps"] > 1) * (back > 0)) / packed["steps"])
     np.testing.assert_allclose(back, values, rtol=1e-6, atol=1e-5)

@@ -10,7 +10,6 @@ from workflow_lib.analysis.unknowns import cluster, is_unknown, profiles
 from workflow_lib.report.canvas import FAINT, Hover, Plot, percent_axis, single
 from workflow_lib.report.cohort import Cohort
 from workflow_lib.report.markers import marker_names
-from workflow_lib.report.wording import short
 
 HEAT_MAP_MARKERS = 600
 
@@ -22,7 +21,7 @@ def marker_plot(cohort: Cohort, markers: Mapping[str, NDArray[np.intp]]) -> Plot
     levels, names = atlas.pooled.levels[:, rows], np.array(atlas.cell_types, object)
     figure, axes = single(0.9 + min(0.2 * len(names), 14))
     image = axes.imshow(levels, "cividis_r", vmin=0, vmax=1, aspect="auto", interpolation="none")
-    axes.set_yticks(range(len(names)), map(short, names), fontsize=min(9, 800 / len(names)))
+    axes.set_yticks(range(len(names)), map(cohort.label, names), fontsize=min(9, 800 / len(names)))
     axes.set(xticks=[], xlabel=f"{len(rows):,} of the atlas's {len(atlas.pooled.markers):,} markers", facecolor="white")
     percent_axis(figure.colorbar(image, label="Methylation", aspect=min(3 + len(names), 30), pad=0.02).ax.yaxis, 2)
     values = {"Cell type": names[:, None], "Marker": marker_names(atlas.pooled.markers.iloc[rows])}
@@ -45,7 +44,7 @@ def unknown_plots(cohort: Cohort) -> Iterator[Plot]:
         figure, axes = single(0.8 + min(0.19 * len(names), 20), width=7)
         # SciPy puts the leaves at 5, 15, 25 and so on.
         axes.plot(np.transpose(tree["dcoord"]), (np.transpose(tree["icoord"]) - 5) / 10, color="#555555", lw=1)
-        axes.set_yticks(range(len(names)), map(short, names))
+        axes.set_yticks(range(len(names)), map(cohort.label, names))
         axes.set(xlim=(0, None), ylim=(len(names) - 0.4, -0.6), xlabel="Distance (1 - correlation)")
         axes.spines["left"].set_visible(False)
         values, correlations = {"Cell type": names}, levels.corr()

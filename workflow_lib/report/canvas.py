@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import pairwise
 from math import ceil
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ from workflow_lib.outputs import figure_signature
 from workflow_lib.report.packing import pack
 
 WIDTH, DPI = 10.0, 200  # inches, and dots per inch
+PAGE_HEIGHT = 12.5  # inches of a figure of full width that an A4 page holds
 MAX_VECTOR_POINTS = 2000  # more are drawn as an image, which keeps the page and the PDF quick
 INK, FAINT = "#222222", "#DDDDDD"
 _CJK_FONTS = ("Noto Sans CJK JP", "Hiragino Sans GB", "Microsoft YaHei", "Arial Unicode MS")
@@ -119,10 +121,26 @@ def save_plot(plot: Plot, folder: Path) -> dict[str, Any]:
         "name": plot.name,
         "title": plot.title,
         "caption": plot.caption,
-        "width": f"{100 * figure.get_figwidth() / WIDTH:.0f}%",
+        "width": round(figure.get_figwidth() / WIDTH, 2),
+        "cuts": _page_cuts(figure),
         "svg": svg[svg.index("<svg") :],
         "hovers": [_packed(hover, figure) for hover in plot.hovers],
     }
+
+
+def _page_cuts(figure: Figure) -> list[float]:
+    """Where a tall figure's pages begin and end, as fractions from the top. No panel is cut."""
+    page = PAGE_HEIGHT / figure.get_figheight()
+    if page >= 1:
+        return []
+    boxes = [box.transformed(figure.transFigure.inverted()) for axes in figure.axes if (box := axes.get_tightbbox())]
+    tops = sorted(1 - box.y1 - 0.03 / figure.get_figheight() for box in boxes)
+    gaps = [top for top in tops if not any(1 - box.y1 < top < 1 - box.y0 for box in boxes)]
+    cuts = [0.0]
+    for gap, following in pairwise([*gaps[1:], 1]):
+        if following - cuts[-1] > page:
+            cuts.append(round(float(gap), 4))
+    return [*cuts, 1] if len(cuts) > 1 else []
 
 
 def _packed(hover: Hover, figure: Figure) -> dict[str, Any]:
@@ -134,8 +152,9 @@ def _packed(hover: Hover, figure: Figure) -> dict[str, Any]:
     if hover.size:
         unit = abs(np.diff(to_figure.transform([(0, 0), (1, 1)]), axis=0))[0]
         layer |= {"width": _column(hover.size[0] * unit[0], x), "height": _column(hover.size[1] * unit[1], x)}
-    return layer | {"values": [(label, _column(values, x)) for label, values in hover.values.items()]}
+    values = [(label, _column(own, x, exact=not label.endswith("%"))) for label, own in hover.values.items()]
+    return layer | {"values": values}
 
 
-def _column(values: ArrayLike, like: np.ndarray) -> dict[str, Any]:
-    return pack(values if np.size(values) == 1 else np.broadcast_to(values, like.shape))
+def _column(values: ArrayLike, like: np.ndarray, exact: bool = False) -> dict[str, Any]:
+    return pack(values if np.size(values) == 1 else np.broadcast_to(values, like.shape), exact=exact)

@@ -1,6 +1,7 @@
 """The results as the report shows them: one order for samples and cell types, and one colour for each type."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import cycle
 
 import pandas as pd
@@ -10,6 +11,7 @@ from workflow_lib.analysis.unknowns import is_unknown
 from workflow_lib.report.courses import Courses, arrange_courses
 from workflow_lib.report.detections import arrange_detections
 from workflow_lib.report.excess import Excess, arrange_excess
+from workflow_lib.report.labels import NAME_LENGTH, shortened
 from workflow_lib.stats.findings import Findings, by_sample
 
 # Paul Tol's muted scheme, whose nine hues stay distinct under colour blindness. Further types get shades of them.
@@ -50,6 +52,15 @@ class Cohort:
     @property
     def types(self) -> list[str]:
         return [*self.shares, *self.sums]
+
+    def label(self, name: str, length: int = NAME_LENGTH) -> str:
+        """For a figure: unlike that of any other sample, cell type, group or subject."""
+        return shortened(next((kind for kind in self._names if name in kind), [name]), length)[name]
+
+    @cached_property
+    def _names(self) -> list[frozenset[str]]:
+        levels = (values.cat.categories for _, values in self.findings.study.table.select_dtypes("category").items())
+        return [frozenset(names) for names in (self.qc.index, self.colours, *levels)]
 
     def headline_column(self, column: str) -> pd.DataFrame:
         """Samples x cell types and sums: `lower` or `upper`."""

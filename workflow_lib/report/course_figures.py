@@ -16,7 +16,7 @@ from workflow_lib.report.canvas import INK, WIDTH, Hover, Plot
 from workflow_lib.report.cohort import Cohort
 from workflow_lib.report.courses import Courses
 from workflow_lib.report.excess import COLOURS, LOWERED, RAISED
-from workflow_lib.report.wording import number, percent, short
+from workflow_lib.report.wording import number, percent
 from workflow_lib.stats.monitoring import IN_GENOMES
 
 MOST_PANELS = 12
@@ -48,6 +48,8 @@ def _plot(cohort: Cohort, courses: Courses, rows: pd.DataFrame, in_genomes: bool
         if cohort.excess and courses.is_excess:
             limits = list(cohort.excess.ranges.loc[own["cell_type"].iloc[0], ["lower", "upper"]])
         hovers.append(_panel(axes, own, limits, in_genomes, courses.measure, labels=(16, 10, 6)[columns - 1]))
+        subject, cell_type = (cohort.label(own[column].iloc[0], 20) for column in ("subject", "cell_type"))
+        axes.set_title(subject + (": " if len(subject + cell_type) < 28 else ":\n") + cell_type, weight="bold")
         if place + columns >= len(shown):
             axes.set_xlabel(courses.axis)
     what = "Excess over the controls" if courses.is_excess else "Share of the DNA"
@@ -104,7 +106,6 @@ def _panel(axes: Axes, own: pd.DataFrame, limits: list[float], in_genomes: bool,
     axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     axes.grid(axis="y", color="#00000014", lw=0.6)
     axes.set(xlim=ends, ylim=(bottom, top))
-    axes.set_title(f"{short(own['subject'].iloc[0], 20)}: {short(own['cell_type'].iloc[0], 20)}", weight="bold")
     unit = "" if in_genomes else "%"
     told = {"Sample": own["sample"], "Day": own["day"]}
     told |= {"Genomes per mL" if in_genomes else f"{measure}%": values[0]}

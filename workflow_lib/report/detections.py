@@ -10,6 +10,7 @@ from workflow_lib.report.wording import percent, several
 
 BY_CONTROLS = "detected against the controls"
 SEEN = [DETECTED, BY_CONTROLS]
+NOTHING = "No cell type is detected with confidence."
 
 
 def arrange_detections(results: Results, excess: Excess | None) -> pd.DataFrame:
@@ -26,14 +27,24 @@ def arrange_detections(results: Results, excess: Excess | None) -> pd.DataFrame:
     return rows.sort_values("proportion", ascending=False, kind="stable")
 
 
-def detection_sentences(detections: pd.DataFrame) -> dict[str, str]:
+def judged(detections: pd.DataFrame) -> pd.DataFrame:
+    """Without failed samples, and without unknowns, which are no cell type."""
+    return detections[(detections["call"] != NO_CALL) & ~detections["cell_type"].map(is_unknown).astype(bool)]
+
+
+def by_method(detections: pd.DataFrame, headline: str) -> str:
+    """Names the method, if the shares that are shown elsewhere are another's."""
+    return "".join(f" by {method}" for method in detections["method"].unique()[:1] if method != headline)
+
+
+def detection_sentences(detections: pd.DataFrame, headline: str) -> dict[str, str]:
     """By sample, for those that did not fail."""
-    rows = detections[(detections["call"] != NO_CALL) & ~detections["cell_type"].map(is_unknown).astype(bool)]
+    rows, by = judged(detections), by_method(detections, headline)
     found: dict[str, tuple[list[str], list[str]]] = {sample: ([], []) for sample in rows["sample"].unique()}
     for row in rows[rows["call"].isin([*SEEN, UNCERTAIN])].itertuples():
         found[row.sample][row.call == UNCERTAIN].append(f"{row.cell_type} {percent(row.proportion)}")
     return {
-        sample: (f"Detected: {several(seen, most=12)}." if seen else "No cell type is detected with confidence.")
+        sample: (f"Detected{by}: {several(seen, most=12)}." if seen else NOTHING)
         + (f" Uncertain, and may be absent: {several(doubted)}." if doubted else "")
         for sample, (seen, doubted) in found.items()
     }

@@ -14,7 +14,6 @@ from workflow_lib.analysis.controls import CONVERSION, FAILED, INSENSITIVE, RELA
 from workflow_lib.report.canvas import INK, WIDTH, Hover, Plot
 from workflow_lib.report.cohort import Cohort
 from workflow_lib.report.excess import COLOURS, LOWERED, NORMAL, RAISED, SUSPECT, WORDS, Excess, signed
-from workflow_lib.report.wording import short
 
 NAMED_ROWS, ROW = 50, 0.2  # over all blocks; inches
 FILLS = COLOURS | {
@@ -42,7 +41,7 @@ def call_plots(cohort: Cohort) -> Iterator[Plot]:
         ROW * len(rows) if shown else min(0.5 + 0.008 * len(rows), 3)
         for rows, shown in zip(blocks.values(), named, strict=True)
     ]
-    labels = [short(name) + " (sum)" * (name in cohort.sums) for name in states]
+    labels = [cohort.label(name) + " (sum)" * (name in cohort.sums) for name in states]
     width = min(WIDTH, max(7, 3 + 0.6 * len(labels)))
     cell, longest = (width - 2.6) / len(labels), max(map(len, labels))
     flat = 0.07 * longest < cell
@@ -52,7 +51,7 @@ def call_plots(cohort: Cohort) -> Iterator[Plot]:
     grid = figure.subplots(len(blocks), 1, height_ratios=heights, squeeze=False)[:, 0]
     hovers = []
     for axes, (title, rows), shown in zip(grid, blocks.items(), named, strict=True):
-        hovers += _block(axes, excess, states.loc[rows], values.loc[rows], shown, cell)
+        hovers += _block(axes, cohort, states.loc[rows], values.loc[rows], shown, cell)
         axes.annotate(f"{title} ({len(rows):,})", (0, 1), (-4, 3), "axes fraction", "offset points", **HEADING)
     look: dict[str, Any] = {} if flat else {"rotation": slant, "rotation_mode": "anchor", "ha": "left", "va": "center"}
     grid[0].tick_params("x", labeltop=True, labelbottom=False, pad=4 if flat else 6)
@@ -87,8 +86,10 @@ def _blocks(excess: Excess, states: pd.DataFrame, values: pd.DataFrame) -> dict[
 
 
 def _block(
-    axes: Axes, excess: Excess, states: pd.DataFrame, values: pd.DataFrame, named: bool, cell: float
+    axes: Axes, cohort: Cohort, states: pd.DataFrame, values: pd.DataFrame, named: bool, cell: float
 ) -> list[Hover]:
+    excess = cohort.excess
+    assert excess is not None
     (n, k), state, value = states.shape, states.to_numpy(object), values.to_numpy()
     codes = pd.Index(list(FILLS)).get_indexer(state.ravel()).reshape(n, k)
     colours = ListedColormap(list(FILLS.values()))
@@ -96,7 +97,7 @@ def _block(
     row, column = np.nonzero(np.isin(state, list(SIGNS)))
     if named:
         suspect = excess.people["role"] == SUSPECT
-        axes.set_yticks(range(n), [short(name) + " (suspect)" * bool(suspect[name]) for name in states.index])
+        axes.set_yticks(range(n), [cohort.label(name) + " (suspect)" * bool(suspect[name]) for name in states.index])
         axes.hlines(np.arange(n - 1) + 0.5, -0.5, k - 0.5, color="white", lw=1)
         for y, x in zip(row.tolist(), column.tolist(), strict=True) if cell > 0.1 and len(row) <= MOST_SIGNS else ():
             text = signed(value[y, x]) if cell > NUMBERED and state[y, x] != RELATIVE else SIGNS[state[y, x]]

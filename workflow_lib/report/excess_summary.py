@@ -9,7 +9,7 @@ from workflow_lib.analysis.controls import COMPARED, CONVERSION, FAILED, TOO_FEW
 from workflow_lib.estimators.controls_panel import FALSE_ALARMS
 from workflow_lib.report.cohort import Cohort
 from workflow_lib.report.excess import FAILED_CONTROL, LOWERED, NORMAL, RAISED, SUSPECT, UNSEEN, Excess
-from workflow_lib.report.wording import count, percent, several, when
+from workflow_lib.report.wording import count, percent, sentence, several, when
 from workflow_lib.stats.study import Study
 
 SPELLED_OUT = 6  # raised calls; more go in a table
@@ -48,7 +48,7 @@ def opening(cohort: Cohort) -> Opening | None:
     if not excess.made:
         reason = next(iter(people["reasons"][people["status"] == TOO_FEW_CONTROLS]), "none of them passed the checks")
         headline = "Nobody can be called raised or normal: there are too few controls."
-        return Opening(headline, "doubtful", f"{reason[0].upper()}{reason[1:]}.")
+        return Opening(headline, "doubtful", sentence(reason))
     noun = "patient sample" if study.subjects.reindex(patients.index).dropna().duplicated().any() else "patient"
     states = excess.wide("state").loc[patients.index]
     judged = int(((patients["status"] == COMPARED) & ~states.isin(UNSEEN).all(axis=1)).sum())

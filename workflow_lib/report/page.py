@@ -80,5 +80,5 @@ def _template(samples: set[str]) -> Template:
         lstrip_blocks=True,
     )
     templates.filters["counted"] = wording.count
-    templates.globals.update(significant=SIGNIFICANT, samples=samples)
+    templates.globals.update(significant=SIGNIFICANT, samples=samples, long_name=wording.LONG_NAME)
     return templates.get_template("report.html")

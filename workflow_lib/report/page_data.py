@@ -8,9 +8,11 @@ from numpy.typing import NDArray
 
 from workflow_lib import __version__
 from workflow_lib.report.cohort import Cohort
+from workflow_lib.report.detections import SEEN, detection_sentences
 from workflow_lib.report.excess import control_levels
 from workflow_lib.report.markers import fitted_levels, marker_names, markers_behind_calls, model_levels
 from workflow_lib.report.packing import pack
+from workflow_lib.report.wording import LONG_NAME, NUDGE
 from workflow_lib.stats.findings import GENOMES_PER_NG
 
 Markers = Mapping[str, NDArray[np.intp]]
@@ -22,6 +24,8 @@ def page_data(cohort: Cohort, markers: Markers, cell_groups: Mapping[str, Sequen
         "comparison": _comparison_data(cohort),
         "courses": _course_data(cohort),
         "firstSample": cohort.shares.index.get_loc(_first_sample(cohort)),
+        "nudge": NUDGE,
+        "longName": LONG_NAME,
         "version": __version__,
     }
 
@@ -43,17 +47,24 @@ def _sample_data(cohort: Cohort) -> dict[str, Any]:
     if study.draws is not None:
         described["day"] = study.draws["day"].reindex(samples).fillna("")
     concentration = study.columns.concentration
+    calls = cohort.detections.pivot(index="sample", columns="cell_type", values="call")
+    sentences = detection_sentences(cohort.detections, cohort.headline)
     return {
+        "detection": pack(calls.reindex(index=samples, columns=types).astype(object).fillna("")),
+        "seen": SEEN,
+        "detected": [sentences.get(sample, "") for sample in samples],
         "samples": list(samples),
         "verdicts": list(cohort.qc["verdict"]),
         "reasons": list(cohort.qc["reasons"].fillna("")),
         "sheet": [(column, list(values)) for column, values in described.items()],
-        "genomes": pack(study.table[concentration].reindex(samples) * GENOMES_PER_NG) if concentration else None,
+        "genomes": pack(study.table[concentration].reindex(samples) * GENOMES_PER_NG, exact=True)
+        if concentration
+        else None,
         "types": types,
         "firstSum": cohort.shares.shape[1],
         "colours": [cohort.colours[name] for name in types],
         "methods": cohort.methods,
-        "estimates": [pack(cohort.estimates[method].reindex(columns=types)) for method in cohort.methods],
+        "estimates": [pack(cohort.estimates[method].reindex(columns=types), exact=True) for method in cohort.methods],
     } | {name: pack(table.reindex(columns=types)) for name, table in tables.items()}
 
 
@@ -108,7 +119,9 @@ def _course_data(cohort: Cohort) -> dict[str, Any] | None:
         return None
     rows = courses.rows
     numbers = ("place", "x", "even", "value", "lower", "upper", "usable")
-    packed = {name: pack(rows[name]) for name in (*numbers, "day", "state", "words", "step", "first", "previous")}
+    packed = {
+        name: pack(rows[name], exact=True) for name in (*numbers, "day", "state", "words", "step", "first", "previous")
+    }
     packed["sample"] = pack(cohort.shares.index.get_indexer(rows["sample"]))
     packed["type"] = pack(rows["cell_type"].map({name: place for place, name in enumerate(cohort.types)}))
     return {

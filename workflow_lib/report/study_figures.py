@@ -1,6 +1,7 @@
 """Figures of the study: groups, numeric variables and survival."""
 
 import re
+import textwrap
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,7 +12,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from workflow_lib.report.canvas import INK, Hover, Plot, dots, panels, percent_axis
 from workflow_lib.report.cohort import Cohort
-from workflow_lib.report.wording import count, p_value, short, wrapped
+from workflow_lib.report.wording import count, p_value, percent, short
 from workflow_lib.stats.comparisons import contrasts
 from workflow_lib.stats.findings import SIGNIFICANT, by_sample
 from workflow_lib.stats.survival import follow_up, kaplan_meier
@@ -62,13 +63,18 @@ def survival_plots(cohort: Cohort) -> Iterator[Plot]:
             time, event = half["time"].to_numpy(), half["event"].to_numpy()
             times, surviving = kaplan_meier(time, event)
             steps = np.r_[times, time.max()], np.r_[surviving, surviving[-1]]
-            axes.step(*steps, line, where="post", color=colour, lw=1.6, label=f"{side} median ({len(half)})")
+            axes.step(
+                *steps, line, where="post", color=colour, lw=1.6, label=f"{side} {percent(test.median)} ({len(half)})"
+            )
             then = surviving[np.searchsorted(times, time, side="right") - 1]
             axes.plot(time[event == 0], then[event == 0], "|", color=colour, markersize=5)
             values = {"Sample": half.index.to_numpy(object), "Time": time, "Surviving%": then}
-            values |= {"At risk": len(time) - np.searchsorted(np.sort(time), time), "Half": f"{side} the median"}
+            values |= {
+                "At risk": len(time) - np.searchsorted(np.sort(time), time),
+                "Half": f"{side} {percent(test.median)}",
+            }
             hovers.append(Hover(axes, time, then, values))
-        title = f"{wrapped(test.cell_type, 22)}\np = {p_value(test.logrank_p)}, q = {p_value(test.logrank_q)}"
+        title = f"{_title(cohort, test.cell_type)}\np = {p_value(test.logrank_p)}, q = {p_value(test.logrank_q)}"
         axes.set_title(title, weight="bold" if test.logrank_q < SIGNIFICANT else "normal")
         axes.set(xlim=(0, None), ylim=(0, 1.03))
         axes.legend(fontsize=7.5, loc="upper right" if surviving[-1] < 0.5 else "lower left", borderaxespad=0)
@@ -76,7 +82,7 @@ def survival_plots(cohort: Cohort) -> Iterator[Plot]:
         percent_axis(axes.yaxis)
     figure.supxlabel(short(str(study.columns.time)))
     figure.supylabel("Without an event")
-    caption = "Subjects are split at each type's median, with log-rank tests. Ticks are censored times."
+    caption = "Subjects are split at each type's median share, for a log-rank test. Ticks are censored times."
     yield Plot("survival", "Kaplan-Meier curves", caption + _selection(len(shown), len(tests)), figure, hovers)
 
 
@@ -98,6 +104,10 @@ def _leading(values: pd.DataFrame, tests: pd.DataFrame, most: int) -> list[str]:
     return [name for name in order if values[name].any()][:most] or order[:1]
 
 
+def _title(cohort: Cohort, cell_type: str) -> str:
+    return textwrap.fill(cohort.label(cell_type, 40), 20)
+
+
 def _selection(shown: int, total: int) -> str:
     return f" The {shown} leading types of {total} are drawn." if shown < total else ""
 
@@ -111,7 +121,7 @@ def _by_group(
     shown = _leading(values, tests, min(most, 4 * max(GROUP_ROWS // len(levels), 1)))
     figure, grid = panels(len(shown), 0.6 + 0.27 * len(levels))
     y = row + np.random.default_rng(0).uniform(-0.25, 0.25, len(row))
-    labels = [f"{short(level, 22)} ({size})" for level, size in groups.value_counts(sort=False).items()]
+    labels = [f"{cohort.label(level, 22)} ({size})" for level, size in groups.value_counts(sort=False).items()]
     low, median, high = (values.groupby(row).quantile(share) for share in (0.25, 0.5, 0.75))
     places, hovers = np.arange(len(levels)), []
     for axes, cell_type in zip(grid, shown, strict=True):
@@ -129,13 +139,15 @@ def _by_group(
         axes.tick_params("y", length=0)
         axes.set_ylim(len(levels) - 0.5, -0.5)
         _value_axis(axes, "x", x, absolute)
-        axes.set_title(wrapped(cell_type, 22), loc="left", weight="bold" if (q < SIGNIFICANT).any() else "normal")
+        axes.set_title(_title(cohort, cell_type), loc="left", weight="bold" if (q < SIGNIFICANT).any() else "normal")
         label = "Genomes per mL" if absolute else "Share%"
         hovers.append(Hover(axes, x, y, {"Sample": values.index.to_numpy(object), "Cell type": cell_type, label: x}))
     figure.supxlabel("Genome equivalents per mL" if absolute else "Share of the DNA")
+    if any(contrast.needs_column for contrast in contrasts(cohort.findings.study) if contrast.column == groups.name):
+        figure.supylabel(short(str(groups.name)))
     caption = "Each dot is a sample; the line is the median and the band the middle half. Panels differ in scale."
     if len(tests):
-        caption += f" q compares each group with {levels[0]}, and is bold below {SIGNIFICANT}."
+        caption += f" q compares each group with the top one ({levels[0]}), and is bold below {SIGNIFICANT}."
     title = f"{'Genome equivalents' if absolute else 'Proportions'} by {groups.name}"
     return Plot(name, title, caption + _selection(len(shown), values.shape[1]), figure, hovers)
 
@@ -145,7 +157,7 @@ def _trend(cohort: Cohort, values: pd.DataFrame, variable: pd.Series, tests: pd.
     figure, grid = panels(len(shown), 2.1)
     x, hovers, by_type = variable.to_numpy(), [], tests.set_index("cell_type")
     for axes, cell_type in zip(grid, shown, strict=True):
-        y, title, weight = values[cell_type].to_numpy(), wrapped(cell_type, 22), "normal"
+        y, title, weight = values[cell_type].to_numpy(), _title(cohort, cell_type), "normal"
         dots(axes, x, y, cohort.colours[cell_type], len(grid))
         if cell_type in by_type.index:
             test, ends = by_type.loc[cell_type], np.array([x.min(), x.max()])

@@ -6,10 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from workflow_lib.analysis.detection import DETECTED, NO_CALL, UNCERTAIN
+from workflow_lib.analysis.detection import DETECTED, UNCERTAIN
 from workflow_lib.analysis.unknowns import is_unknown
 from workflow_lib.report.cohort import Cohort
-from workflow_lib.report.detections import SEEN, detection_sentences
+from workflow_lib.report.detections import NOTHING, SEEN, by_method, detection_sentences, judged
 from workflow_lib.report.wording import count, number, p_value, percent, points, series, several
 from workflow_lib.stats.comparisons import Contrast, contrasts
 from workflow_lib.stats.findings import SIGNIFICANT
@@ -44,7 +44,7 @@ def topics(cohort: Cohort) -> list[Topic]:
 
 def sample_summaries(cohort: Cohort) -> pd.DataFrame:
     """sample, verdict and summary: what was found in each, and why it may not be trusted."""
-    detected, rows = detection_sentences(cohort.detections), []
+    detected, rows = detection_sentences(cohort.detections, cohort.headline), []
     for sample, verdict, reasons in cohort.qc[["verdict", "reasons"]].itertuples():
         if verdict == "fail":
             parts = [f"Failed, so its numbers are unusable: {reasons}."]
@@ -78,11 +78,16 @@ def cautions(cohort: Cohort) -> Iterator[str]:
 
 def notes_on_tests(cohort: Cohort) -> list[tuple[str, str]]:
     """A lone patient cannot be tested as a group, but has an answer from the controls."""
-    notes = [(analysis, reason) for analysis, reason in cohort.findings.not_tested.to_numpy()]
+    titles = contrast_titles(cohort)
+    notes = [(titles.get(analysis, analysis), reason) for analysis, reason in cohort.findings.not_tested.to_numpy()]
     if cohort.excess is None or not cohort.excess.made:
         return notes
     aside = "Averages were not compared, which does not affect the calls above."
     return [(analysis, reason.replace("Not tested: too few samples.", aside)) for analysis, reason in notes]
+
+
+def contrast_titles(cohort: Cohort) -> dict[str, str]:
+    return {contrast.name: contrast.title for contrast in contrasts(cohort.findings.study)}
 
 
 def blend(rows: pd.DataFrame) -> str:
@@ -96,12 +101,11 @@ def _largest(shares: pd.Series) -> str:
 
 
 def _detected(cohort: Cohort) -> Iterator[Topic]:
-    rows = cohort.detections
-    rows = rows[(rows["call"] != NO_CALL) & ~rows["cell_type"].map(is_unknown).astype(bool)]
+    rows = judged(cohort.detections)
     if not (n := rows["sample"].nunique()):
         return
-    seen, heading = rows[rows["call"].isin(SEEN)], "Detected cell types"
-    remarks = ["No cell type is detected with confidence."] if seen.empty else []
+    seen, heading = rows[rows["call"].isin(SEEN)], f"Cell types detected{by_method(rows, cohort.headline)}"
+    remarks = [NOTHING] if seen.empty else []
     if n == 1:
         statements = [
             Statement(row.cell_type, f"is detected: {percent(row.proportion)} of the DNA.", _interval(row))

@@ -15,8 +15,8 @@ from workflow_lib.atlas.own_markers import own_markers
 from workflow_lib.report.cohort import Cohort
 from workflow_lib.report.excess import RAISED, SUSPECT, signed
 from workflow_lib.report.excess_summary import draw_label
-from workflow_lib.report.summary import blend
-from workflow_lib.report.wording import number, p_value, percent
+from workflow_lib.report.summary import blend, contrast_titles, sample_summaries
+from workflow_lib.report.wording import number, p_value, percent, points, sentence
 from workflow_lib.stats.findings import SIGNIFICANT
 
 MAX_SHARE_CELLS = 200_000  # beyond this the table of shares is left to proportions.tsv
@@ -24,7 +24,7 @@ _VERDICT_ORDER = {"fail": 0, "warn": 1, "ok": 2}
 _QC_COLUMNS: dict[str, tuple[str, Callable[[float], str]]] = {
     "markers_covered": ("Markers covered", number),
     "depth": ("Median depth", number),
-    "fit": ("Fit (r)", number),
+    "fit": ("Fit (r)", lambda r: "" if pd.isna(r) else f"{r:z.2f}"),
     "reads": ("Reads", number),
     "mapping_rate": ("Mapped", percent),
     "marker_yield": ("Yield at markers", percent),
@@ -67,10 +67,11 @@ def page_tables(cohort: Cohort) -> dict[str, Table]:
         "doubtful": Table([*_who(doubtful), _words("Why", doubtful["reasons"], "prose")]),
         "raised": _raised(cohort),
         "compared": _compared(cohort),
+        "summaries": _summaries(cohort),
         "draws": _draws(cohort),
         "shares": _shares(cohort),
-        "tests": _tests(cohort, findings.group_tests, "Effect (points)", 100),
-        "equivalent_tests": _tests(cohort, findings.genome_equivalent_tests, "Effect (genomes/mL)", 1),
+        "tests": _tests(cohort, findings.group_tests, "Effect (points)", points),
+        "equivalent_tests": _tests(cohort, findings.genome_equivalent_tests, "Effect (genomes/mL)", number),
         "survival": _survival(cohort, findings.survival_tests),
         "left_out": Table(
             [_words("Sample", findings.left_out["sample"]), _words("Why", findings.left_out["reason"], "prose")]
@@ -101,6 +102,11 @@ def _who(qc: pd.DataFrame) -> list[Column]:
     return [_words("Sample", qc.index, "sample"), _words("Verdict", qc["verdict"], "verdict")]
 
 
+def _group_heading(cohort: Cohort) -> str:
+    column = str(cohort.findings.study.columns.group)
+    return column[:1].upper() + column[1:]
+
+
 def _what(tests: pd.DataFrame) -> list[Column]:
     return [_words("Cell type", tests["cell_type"], "type"), _words("Method", tests["method"])]
 
@@ -122,7 +128,7 @@ def _raised(cohort: Cohort) -> Table:
     if (study := cohort.findings.study).draws is not None:
         columns.append(_words("Draw", (draw_label(study, name) for name in rows["sample"])))
     elif cohort.groups is not None:
-        columns.append(_words("Group", cohort.groups[rows["sample"]]))
+        columns.append(_words(_group_heading(cohort), cohort.groups[rows["sample"]]))
     columns += [
         _words("Raised in", rows["cell_type"], "type"),
         _numbers("Excess", rows["excess"], signed),
@@ -142,8 +148,16 @@ def _compared(cohort: Cohort) -> Table:
     people = people[people.index.isin(cohort.qc.index) | (people["reasons"] != "")]
     people = people.iloc[np.lexsort((people["tone"] != RAISED, ~people.index.isin(cohort.excess.patients)))]
     columns = [_words("Sample", people.index, "sample"), _words("Role", people["role"])]
-    columns += [_words("Result", people["finding"].where(people.index.isin(cohort.qc.index)), "prose")]
-    return Table(columns + [_words("Remarks", people["reasons"], "prose")] * bool(people["reasons"].any()))
+    findings = people["finding"].where(people.index.isin(cohort.qc.index), "")
+    results = (f"{finding} {sentence(why)}".strip() for finding, why in zip(findings, people["reasons"], strict=True))
+    return Table([*columns, _words("Result", results, "prose")])
+
+
+def _summaries(cohort: Cohort) -> Table:
+    """With controls, the table of calls takes its place, and for one sample the summary does."""
+    if len(cohort.qc) == 1 or (cohort.excess and cohort.excess.made):
+        return Table([])
+    return Table([*_who(cohort.qc), _words("Result", sample_summaries(cohort)["summary"], "prose")])
 
 
 def _draws(cohort: Cohort) -> Table:
@@ -168,18 +182,18 @@ def _draws(cohort: Cohort) -> Table:
 def _shares(cohort: Cohort) -> Table:
     shares = cohort.estimates[cohort.headline].reindex(columns=[*cohort.shares, *cohort.sums])
     shares = shares.where(cohort.qc["verdict"] != "fail", axis=0)
-    group = [] if cohort.groups is None else [_words("Group", cohort.groups)]
+    group = [] if cohort.groups is None else [_words(_group_heading(cohort), cohort.groups)]
     numbers = [_numbers(name, shares[name], percent) for name in shares if shares.size <= MAX_SHARE_CELLS]
     return Table([*_who(cohort.qc), *group, *numbers])
 
 
-def _tests(cohort: Cohort, tests: pd.DataFrame, effect: str, scale: float) -> Table:
+def _tests(cohort: Cohort, tests: pd.DataFrame, effect: str, form: Callable[[float], str]) -> Table:
     if tests.empty:
         return Table([])
     tests = _by_method(cohort, tests, "p")
     headings = {"effect": effect, "lower": "95% from", "upper": "to"}
-    columns = [*_what(tests), _words("Comparison", tests["contrast"])]
-    columns += [_numbers(heading, scale * tests[column]) for column, heading in headings.items()]
+    columns = [*_what(tests), _words("Comparison", tests["contrast"].map(contrast_titles(cohort)))]
+    columns += [_numbers(heading, tests[column], form) for column, heading in headings.items()]
     columns += [_numbers(column, tests[column], p_value) for column in ("p", "q")]
     return Table(columns, list(tests["q"] < SIGNIFICANT))
 
@@ -189,16 +203,17 @@ def _survival(cohort: Cohort, tests: pd.DataFrame) -> Table:
         return Table([])
     tests = _by_method(cohort, tests, "logrank_p")
     shown = {
+        "subjects": ("Subjects", number),
         "events": ("Events", number),
-        "median": ("Median", percent),
+        "median": ("Split at a share of", percent),
         "logrank_p": ("Log-rank p", p_value),
-        "logrank_q": ("q", p_value),
-        "sd": ("SD", percent),
-        "hazard_ratio": ("Hazard ratio per SD", number),
+        "logrank_q": ("Log-rank q", p_value),
+        "hazard_ratio": ("Hazard ratio", number),
         "lower": ("95% from", number),
         "upper": ("to", number),
+        "sd": ("Per rise of (points)", points),
         "p": ("Cox p", p_value),
-        "q": ("q", p_value),
+        "q": ("Cox q", p_value),
     }
     columns = [*_what(tests), *(_numbers(heading, tests[column], form) for column, (heading, form) in shown.items())]
     return Table(columns, list((tests[["q", "logrank_q"]] < SIGNIFICANT).any(axis=1)))
@@ -244,9 +259,7 @@ def _agreement(cohort: Cohort) -> Table:
             with np.errstate(invalid="ignore", divide="ignore"):
                 correlation = known.stack().corr(other.stack(), min_periods=3)
             furthest = bias.abs().idxmax()
-            rows.append(
-                (method, correlation, 100 * (other - known).abs().mean(axis=None), furthest, 100 * bias[furthest])
-            )
+            rows.append((method, correlation, (other - known).abs().mean(axis=None), furthest, bias[furthest]))
     if not rows:
         return Table([])
     methods, correlations, gaps, types, biases = zip(*rows, strict=True)
@@ -254,8 +267,8 @@ def _agreement(cohort: Cohort) -> Table:
         [
             _words("Method", methods),
             _numbers(f"Correlation with {cohort.headline}", correlations),
-            _numbers("Mean gap (points)", gaps),
+            _numbers("Mean gap (points)", gaps, points),
             _words("Differs most in", types, "type"),
-            _numbers("by (points)", biases),
+            _numbers("by (points)", biases, points),
         ]
     )

@@ -2,12 +2,13 @@
 
 import math
 import re
-import textwrap
 from collections.abc import Iterable
 
 import pandas as pd
 
-NAME_LENGTH = 28  # in a figure; the whole name shows on hover
+from workflow_lib.report.labels import NAME_LENGTH, shortened
+
+LONG_NAME = 24  # letters; in a table, a longer one may break across lines
 # Halves round away from zero, also in the page's script, whose copy of a number may be a little smaller.
 NUDGE = 1 + 2e-7
 
@@ -37,6 +38,10 @@ def count(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'' if n == 1 else 's'}"
 
 
+def sentence(clause: str) -> str:
+    return clause and f"{clause[0].upper()}{clause[1:]}."
+
+
 def series(words: Iterable[str], link: str = "and") -> str:
     *others, last = [*words] or [""]
     return f"{', '.join(others)} {link} {last}" if others else last
@@ -54,10 +59,5 @@ def when(day: str) -> str:
 
 
 def short(name: str, length: int = NAME_LENGTH) -> str:
-    """Cut in the middle, since names tend to differ at the end."""
-    name = "".join(letter if letter.isprintable() else " " for letter in name)
-    return name if len(name) <= length else f"{name[: length // 2]}…{name[-((length - 1) // 2) :]}"
-
-
-def wrapped(name: str, width: int = NAME_LENGTH) -> str:
-    return textwrap.fill(short(name, 50), width)
+    """For a name that stands alone. `Cohort.label` keeps those of samples, types and groups distinct."""
+    return shortened([name], length)[name]

@@ -11,7 +11,7 @@ function unpack(packed) {
     const value = values[values.length === 1 ? 0 : i];
     if (packed.names) return packed.names[value];
     if (!packed.steps) return value;
-    return value === 65535 ? NaN : value / packed.steps;
+    return value === 65535 ? NaN : value && packed.steps > 1 ? (value - 0.5) / packed.steps : value;
   };
   return Object.assign(at, { size: values.length });
 }
@@ -27,8 +27,11 @@ function element(tag, properties = {}, ...children) {
   return made;
 }
 
-function percent(value) {
-  return Number.isNaN(value) ? "" : (100 * value).toFixed(value && Math.abs(value) < 0.00995 ? 2 : 1) + "%";
+// These two round as wording.py does.
+function percent(fraction) {
+  const value = 100 * fraction * data.nudge;
+  if (Math.abs(value) < 0.005) return "0.0%";
+  return Number.isNaN(value) ? "" : value.toFixed(Math.abs(value) < 0.995 ? 2 : 1) + "%";
 }
 
 function span(from, to) {
@@ -37,7 +40,7 @@ function span(from, to) {
 
 function number(value) {
   const digits = Math.abs(value) >= 100 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 };
-  return Number.isNaN(value) ? "" : value.toLocaleString("en", digits);
+  return Number.isNaN(value) ? "" : (value * data.nudge).toLocaleString("en", digits);
 }
 
 // A value of an array of samples x types.

@@ -3,7 +3,7 @@ const comparison = data.comparison && unpackAll(data.comparison.packed);
 const compared = Boolean(data.comparison?.made);
 const CALLED = ["raised", "relative", "lowered"];
 
-const signed = (value) => (value > 0 ? "+" : "") + percent(value);
+const signed = (value) => (value * data.nudge >= 0.00005 ? "+" : "") + percent(value);
 const stateOf = (sample, type) => (compared ? cell(comparison.state, sample, type) : "");
 
 function callLabel(state, words) {

@@ -1,7 +1,7 @@
 // One A4 page for each patient.
 const SHEET_ROWS = 48; // of all tables, if there is no chart
 const MOST_APPENDED = 100; // pages after the whole report
-let toPrint = null; // the samples that a button asked for
+let toPrint = null; // the samples that a button asked for; none means the whole report
 
 function sheet(sample) {
   const failed = data.verdicts[sample] === "fail";
@@ -16,6 +16,7 @@ function sheet(sample) {
     element("p", { className: `banner ${data.verdicts[sample]}` }, verdictOf(sample)),
   ];
   if (comparison) parts.push(resultBanner(sample));
+  if (!compared && data.detected[sample]) parts.push(element("p", { className: "result normal" }, data.detected[sample]));
   if (!failed) {
     const all = compared ? typesByCall(sample) : typesByShare(sample);
     const types = all.filter((type, i) => i < mostTypes || CALLED.includes(stateOf(sample, type)));
@@ -49,28 +50,37 @@ function patients() {
   return [...new Set((asked.length ? asked : everyone).map(latest))];
 }
 
+// Long names or many calls shrink a page, and never spill over. Smaller text wraps less, so it goes step by step.
+function shrinkToFit(sheets) {
+  const spills = (page) => page.scrollHeight > page.clientHeight || page.scrollWidth > page.clientWidth;
+  for (let zoom = 0.93; zoom > 0.1 && (sheets = sheets.filter(spills)).length; zoom *= 0.93) {
+    for (const page of sheets) page.firstChild.style.zoom = zoom;
+  }
+}
+
 // The browser's own Print gives the open sample if the address is in that section, and else the whole report.
 addEventListener("beforeprint", () => {
-  const alone = toPrint ?? (shown >= 0 && (namedSample() !== null || location.hash === "#samples") ? [shown] : null);
-  const samples = alone ?? (compared && patients().length <= MOST_APPENDED ? patients() : []);
+  const asked = toPrint ?? (shown >= 0 && (namedSample() !== null || location.hash === "#samples") ? [shown] : []);
+  const alone = asked.length > 0;
+  const samples = alone ? asked : compared && patients().length <= MOST_APPENDED ? patients() : [];
+  fromPaper();
+  if (!alone) toPaper();
   const sheets = samples.map(sheet);
   byId("sheets").replaceChildren(...sheets);
-  // Long names or many calls shrink a page, and never spill over. All are measured before any is changed.
-  const room = sheets.map(({ clientHeight, clientWidth, firstChild: body, lastChild: footer }) =>
-    Math.min((clientHeight - footer.offsetHeight - 8) / body.offsetHeight, clientWidth / body.scrollWidth),
-  );
-  sheets.forEach((page, i) => room[i] < 1 && (page.firstChild.style.zoom = 0.97 * room[i]));
+  shrinkToFit(sheets);
   document.body.className = alone ? "sheets-alone" : sheets.length ? "sheets-follow" : "";
 });
 
 addEventListener("hashchange", () => (toPrint = null));
 addEventListener("afterprint", () => {
   toPrint = null;
+  fromPaper();
   byId("sheets").replaceChildren();
   document.body.className = "";
 });
 
-for (const [button, samples] of [["print-one", () => [shown]], ["print-all", patients]]) {
+for (const [button, samples] of [["print-one", () => [shown]], ["print-all", patients], ["print-report", () => []]]) {
+  byId(button).hidden = false;
   byId(button).addEventListener("click", () => {
     toPrint = samples();
     print();

@@ -4,6 +4,7 @@ const estimates = data.estimates.map(unpack);
 const VERDICTS = { ok: "Passed the quality checks", warn: "Read with care", fail: "Failed, so these numbers are unusable" };
 const optional = (packed) => (packed ? unpack(packed) : () => NaN);
 const shares = { lower: unpack(data.lower), upper: unpack(data.upper), limit: unpack(data.limit) };
+const detection = unpack(data.detection);
 const markers = Object.fromEntries(
   ["observed", "fitted", "depth", "mean", "low", "high"].map((name) => [name, optional(data.markers[name])]),
 );
@@ -38,11 +39,13 @@ function shareTable(sample, types, table) {
     ["", "drawing", bar],
     ["95% from", "number", (type) => percent(lower(type))],
     ["to", "number", (type) => percent(upper(type))],
+    ["Detection", "phrase", of(detection)],
     ["Detection limit", "number", (type) => percent(limit(type))],
     ["Genomes per mL", "number", (type) => number(share(type) * genomes(sample))],
     ...data.methods.map((method, i) => [`By ${method}`, "number", (type) => percent(of(estimates[i])(type))]).slice(1),
   ];
-  return table(types, columns, (type) => (data.verdicts[sample] === "fail" ? "unusable" : lower(type) <= 0 ? "absent" : ""));
+  const unseen = (type) => ![...data.seen, ""].includes(of(detection)(type));
+  return table(types, columns, (type) => (data.verdicts[sample] === "fail" ? "unusable" : unseen(type) ? "absent" : ""));
 }
 
 // The table of a type's first `most` markers, and with controls a sentence on all of them.
@@ -60,7 +63,7 @@ function markerView(sample, type, table, most = Infinity) {
   const line = (i) =>
     track(`Observed ${percent(observed(i)) || "nothing"}`, ...marks(i), ["own", own(i), null, data.colours[type]], ["observed", observed(i), null]);
   const columns = [
-    ["Marker", "text", (i) => data.markers.names[rows[i]]],
+    ["Marker", "place", (i) => data.markers.names[rows[i]]],
     ["Reads", "number", (i) => number(depth(i))],
     ["This type", "number", (i) => percent(own(i))],
     compared ? ["Controls' mean", "number", (i) => percent(mean(i))] : ["Other types", "number", (i) => percent(others(i))],
@@ -71,8 +74,9 @@ function markerView(sample, type, table, most = Infinity) {
   const seen = [...rows.keys()].filter((i) => !Number.isNaN(observed(i) + mean(i)));
   const [towards, away] = [1, -1].map((way) => seen.filter((i) => way * side(i) * (own(i) - mean(i)) > 0).length);
   const tally = `Beyond the controls' range: ${towards} of ${seen.length} markers towards ${typeName(type)} (in bold), and ${away} away from it.`;
-  const rowClass = (i) => (side(i) * (own(i) - mean(i)) > 0 ? "strong" : "");
-  return { tally: seen.length ? tally : "", table: table([...rows.keys()].slice(0, most), columns, rowClass) };
+  const failed = data.verdicts[sample] === "fail";
+  const rowClass = (i) => (failed ? "unusable" : side(i) * (own(i) - mean(i)) > 0 ? "strong" : "");
+  return { tally: seen.length && !failed ? tally : "", table: table([...rows.keys()].slice(0, most), columns, rowClass) };
 }
 
 // The type of the sample's leading call, if it has markers to show.
@@ -85,10 +89,18 @@ function showSample(sample) {
   shown = sampleChoice.selectedIndex = sample;
   byId("sample-view").hidden = byId("print-one").disabled = sample < 0;
   byId("no-sample").hidden = sample >= 0;
+  const focused = document.activeElement;
   byId("previous").disabled = sample <= 0;
   byId("next").disabled = sample === data.samples.length - 1;
+  if (focused.disabled) sampleChoice.focus();
   if (sample < 0) return;
-  byId("sample-name").textContent = data.samples[sample];
+  for (const name of document.querySelectorAll("#sample-name, .open-name")) name.textContent = data.samples[sample];
+  // The verdict is repeated further down, where the top of the view is out of sight.
+  for (const doubt of document.querySelectorAll(".open-doubt")) {
+    const verdict = data.verdicts[sample];
+    Object.assign(doubt, { className: `open-doubt banner ${verdict}`, textContent: verdictOf(sample), hidden: verdict === "ok" });
+  }
+  Object.assign(byId("sample-detected"), { textContent: data.detected[sample], hidden: !data.detected[sample] });
   byId("sample-facts").textContent = factsOf(sample);
   byId("sample-verdict").className = `banner ${data.verdicts[sample]}`;
   byId("sample-verdict").textContent = verdictOf(sample);
@@ -108,6 +120,7 @@ function showSample(sample) {
 function showMarkers(type) {
   markersShown = typeChoice.value = type;
   const { tally, table } = markerView(shown, type, buildTable);
+  byId("marker-type").textContent = typeName(type);
   byId("marker-tally").textContent = tally;
   byId("sample-markers").replaceChildren(table);
 }
@@ -125,5 +138,5 @@ byId("sample-view").addEventListener("click", ({ target }) => {
   const label = target.closest("button.type");
   if (!label) return;
   showMarkers(Number(label.value));
-  byId("marker-heading").scrollIntoView();
+  goTo(byId("marker-heading"));
 });

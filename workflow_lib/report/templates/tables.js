@@ -4,23 +4,29 @@ const collator = new Intl.Collator("en", { numeric: true });
 
 // Make a table sort and filter.
 function enliven(box) {
+  const scroll = box.querySelector(".scroll");
   const body = box.querySelector("tbody");
   const headings = [...box.querySelectorAll("th")];
   const rows = [...body.rows].map((row) => ({ row }));
   const filter = element("input", { type: "search", placeholder: "Filter", ariaLabel: "Filter the rows" });
-  const tally = element("span", { className: "note" });
+  const tally = element("span", { className: "note", role: "status" });
   const showAll = element("button", { type: "button" }, "Show all");
   let most = FIRST_ROWS;
 
-  function show() {
+  function matchingRows() {
     const words = filter.value.toLowerCase().split(/\s+/).filter(Boolean);
     const text = (entry) => (entry.text ??= [...entry.row.cells].map((cell) => cell.textContent).join("\n").toLowerCase());
-    const matching = rows.filter((entry) => words.every((word) => text(entry).includes(word)));
+    return rows.filter((entry) => words.every((word) => text(entry).includes(word))).map(({ row }) => row);
+  }
+
+  function show() {
+    const matching = matchingRows();
     const shown = document.createDocumentFragment();
-    for (const entry of matching.slice(0, most)) shown.append(entry.row);
+    for (const row of matching.slice(0, most)) shown.append(row);
     body.replaceChildren(shown);
     tally.textContent = `${body.rows.length} of ${rows.length} rows`;
     showAll.hidden = matching.length <= most;
+    oneTabStop(scroll, scroll.contains(document.activeElement) ? document.activeElement : null);
   }
 
   function sortBy(heading, column) {
@@ -40,11 +46,12 @@ function enliven(box) {
   showAll.addEventListener("click", () => {
     most = Infinity;
     show();
+    body.rows[FIRST_ROWS].querySelector("button")?.focus();
   });
   if (rows.length >= FILTER_FROM) box.prepend(element("p", { className: "controls" }, filter, tally, showAll));
   show();
   box.classList.add("live");
-  return box;
+  return Object.assign(box, { matchingRows });
 }
 
 // Each column is [heading, kind, a function from an item to the cell's content]. One with no content is dropped.
@@ -55,6 +62,7 @@ function plainTable(items, columns, rowClass = () => "") {
   );
   const rows = items.map((item) => {
     const cells = filled.map(([, kind, content]) => element("td", { className: kind }, content(item)));
+    for (const cell of cells) cell.classList.toggle("long", cell.className === "text" && cell.textContent.length > data.longName);
     return element("tr", { className: rowClass(item) }, ...cells);
   });
   return element("table", {}, element("thead", {}, element("tr", {}, ...headings)), element("tbody", {}, ...rows));
@@ -62,12 +70,7 @@ function plainTable(items, columns, rowClass = () => "") {
 
 function buildTable(items, columns, rowClass) {
   const table = plainTable(items, columns, rowClass);
-  return enliven(element("div", { className: "table" }, element("div", { className: "scroll", tabIndex: 0 }, table)));
+  return enliven(element("div", { className: "table" }, element("div", { className: "scroll" }, table)));
 }
 
 document.querySelectorAll(".table").forEach(enliven);
-document.addEventListener("mouseover", ({ target }) => {
-  const cut = target.closest("td.text");
-  if (cut && cut.scrollWidth > cut.clientWidth) cut.title = cut.textContent;
-});
-
