@@ -8,6 +8,7 @@ from typing import Any
 from workflow_lib.calls.cpgs import CpGCounts
 from workflow_lib.calls.liftover import lift
 from workflow_lib.calls.merging import Placement
+from workflow_lib.calls.pat import Misnumbered
 from workflow_lib.calls.recognition import FORMATS, Reading, recognise
 from workflow_lib.calls.sites import Sites
 from workflow_lib.errors import InputError
@@ -91,6 +92,12 @@ def _sites(genome: Genome | None, chain: Chain | None, format: str | None) -> Si
 
 def _read(path: StrPath, reading: Reading, sites: Sites, notes: dict[str, Any]) -> Iterator[CpGCounts]:
     placement = Placement(str(path), sites, additive=reading.additive)
-    yield from placement.place(reading.rows())
+    try:
+        yield from placement.place(reading.rows())  # which yields nothing before it has seen every row
+    except Misnumbered:
+        if not reading.otherwise:
+            raise
+        yield from _read(path, reading.otherwise, sites, notes)
+        return
     placement.check_whole()
     placement.write_notes(notes)

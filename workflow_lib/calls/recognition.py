@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 
 from workflow_lib.calls import bigwig
-from workflow_lib.calls.beta import beta_rows, beta_type
+from workflow_lib.calls.beta import beta_numbering, beta_rows
 from workflow_lib.calls.chemistry import check_controls, check_islands, check_not_hmc
 from workflow_lib.calls.cpgs import Calls, CpGCounts
 from workflow_lib.calls.detect import candidate_layouts
 from workflow_lib.calls.layouts import LAYOUTS, read_rows
 from workflow_lib.calls.merging import Placement
 from workflow_lib.calls.named_columns import names_columns
-from workflow_lib.calls.pat import is_pat, pat_rows
+from workflow_lib.calls.numbering import numberings
+from workflow_lib.calls.pat import Misnumbered, is_pat, pat_rows
 from workflow_lib.calls.rows import BOTH, Rows
 from workflow_lib.calls.sites import CPG, Sites
 from workflow_lib.errors import InputError
@@ -40,6 +41,7 @@ class Reading:
     base: int = 0
     notes: dict[str, Any] = field(default_factory=dict)
     may_be_hmc: bool = False  # biomodal writes 5hmC in this very form
+    otherwise: "Reading | None" = None  # to be tried if `rows` raises Misnumbered
 
     @property
     def additive(self) -> bool:
@@ -65,11 +67,12 @@ def _readings(path: StrPath, path2: StrPath | None, sites: Sites, format: str | 
         return [Reading("parquet", partial(_stored_rows, calls), notes=calls.notes)]
     with open_bytes(path) as handle:
         binary = min(handle.read(4096), default=9) < 9
-    if kind == "beta" or (binary and sites.genome and beta_type(path, sites.genome)):
+    if kind == "beta" or (binary and sites.genome and beta_numbering(path, sites.genome)[0]):
         return [Reading("beta", partial(beta_rows, path, _own_genome(path, sites)))]
     head = read_head(path)
     if is_pat(head) and format in (None, "pat"):
-        return [Reading("pat", partial(pat_rows, head, _own_genome(path, sites)), 1)]
+        *published, own = (Reading("pat", partial(pat_rows, head, n), 1) for n in numberings(_own_genome(path, sites)))
+        return [replace(published[0], otherwise=own) if published else own]
     head, layouts = candidate_layouts(head, format)
     if layouts[0].name == "dss" and not sites.genome:
         layouts = layouts[:1]  # as DSS defines it
@@ -84,8 +87,8 @@ def _stored_rows(calls: Calls) -> Iterator[Rows]:
 def _own_genome(path: StrPath, sites: Sites) -> Genome:
     if sites.chain or not sites.genome:
         raise InputError(
-            f"{path} numbers CpGs and has no coordinates, so it needs the genome that wgbstools used, and no chain. "
-            "If that is another build, first run `cytosift convert` with that genome, and lift the result."
+            f"{path} numbers CpGs and has no coordinates, so it needs the genome of its own build, and no chain. "
+            "If that is another build, first run `cytosift convert --genome` with it, and lift the result."
         )
     return sites.genome
 
@@ -152,7 +155,12 @@ def _sample(reading: Reading, sites: Sites) -> tuple[list[Rows], bool]:
 
 
 def _try(path: StrPath, reading: Reading, sites: Sites) -> Trial:
-    rows, whole = _sample(reading, sites)
+    try:
+        rows, whole = _sample(reading, sites)
+    except Misnumbered:
+        if reading.otherwise:
+            return _try(path, reading.otherwise, sites)
+        raise
     placement = Placement(str(path), sites, additive=reading.additive)
     return Trial(reading, rows, whole, placement, list(placement.place(rows)))
 

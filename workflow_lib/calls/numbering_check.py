@@ -1,0 +1,98 @@
+"""Whether a .pat file's rows bear out a numbering. They carry no position, so under a wrong one they look just as well.
+
+Masking shifts every later number, so the file's last rows vouch for all that come before them.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workflow_lib.calls.numbering import Numbering, cpg_index
+from workflow_lib.genome.fasta import Genome
+
+MAX_SLACK = 20_000  # CpGs; the numberings of the human builds and their analysis sets differ by more
+SHIFTS = 1000  # to either side, so a wrong numbering comes first among them once in 2,001 times
+LAST_ROWS = 1000
+_LONGEST = 1 << 12  # CpGs of one row that are looked at
+_MASK, _WINDOW = b"N" * 10, 1 << 22
+
+
+class RowsSeen:
+    """How far the rows reach on each chromosome, and the last distinct ones."""
+
+    def __init__(self, numbering: Numbering) -> None:
+        self._numbering = numbering
+        self._reach: dict[str, tuple[int, int]] = {}
+        self._last: dict[str, NDArray[np.int64]] = {}
+
+    def add(self, chrom: str, first: NDArray[np.int64], length: NDArray[np.int64]) -> None:
+        """`first` counts from the start of the chromosome's numbers."""
+        low, high = self._reach.get(chrom, (2**31, 0))
+        self._reach[chrom] = min(low, int(first.min())), max(high, int((first + length).max()))
+        keys = first * _LONGEST + np.minimum(length, _LONGEST) - 1
+        self._last[chrom] = np.union1d(self._last.get(chrom, keys[:0]), keys[-10 * LAST_ROWS :])[-LAST_ROWS:]
+
+    def bear_out(self, *, near_ends: bool) -> bool:
+        """With `near_ends`, on a human build, it is enough that rows come near chromosomes' starts and ends."""
+        if not self._reach:
+            return True
+        chroms = self._numbering.chroms
+        final = max(self._reach, key=lambda chrom: chroms[chrom].start + self._reach[chrom][1])
+        stop = self._reach[final][1]
+        if self._numbering.genome.build:
+            cut = max((doubt for doubt in self._numbering.doubts if doubt < chroms[final].start + stop), default=0)
+        elif (masked := _after_last_mask(self._numbering.genome, final, stop)) is None:
+            return True  # a sequence that is not masked has no other numbering
+        else:
+            cut = masked
+        if near_ends and self._numbering.genome.build:
+            before = [low for chrom, (low, _) in self._reach.items() if chroms[chrom].start > cut]
+            after = [len(chroms[chrom]) - high for chrom, (_, high) in self._reach.items() if chroms[chrom].stop > cut]
+            if before and max(min(before), min(after)) <= MAX_SLACK:
+                return True
+        return stop == len(chroms[final]) or self._are_fragments(cut)
+
+    def _are_fragments(self, cut: int) -> bool:
+        """Whether the rows from number `cut` on fit one fragment length better than under any shift of the numbers."""
+        misfit, left = np.zeros(2 * SHIFTS + 1), LAST_ROWS
+        for chrom in sorted(self._last, key=lambda chrom: -self._numbering.chroms[chrom].start):
+            first, more = np.divmod(self._last[chrom], _LONGEST)
+            if not left or not (later := first + self._numbering.chroms[chrom].start >= cut).any():
+                break
+            positions = self._numbering.positions(chrom)
+            known = positions >= 0
+            rows = np.flatnonzero(later & known[first] & known[first + more])[-left:]
+            if len(rows):
+                misfit += length_misfit(positions[known], np.cumsum(known)[first[rows]] - 1, more[rows])
+            left -= len(rows)
+        return bool((misfit <= misfit[SHIFTS]).sum() == 1)
+
+
+def length_misfit(cpgs: NDArray[np.int32], first: NDArray[np.int64], more: NDArray[np.int64]) -> NDArray[np.float64]:
+    """For each shift of the rows' numbers, how badly they fit a common length.
+
+    A fragment is longer than the distance from its first CpG to its last, and shorter than that between the two CpGs
+    that it just misses. Shifts wrap around the chromosome's ends.
+    """
+    gaps = np.diff(cpgs, prepend=0)
+    lowest = first.min() - SHIFTS - 1
+    line = np.cumsum(gaps.take(np.arange(lowest, (first + more).max() + SHIFTS + 2), mode="wrap"), dtype=np.int64)
+    misfit = []
+    for shifts in np.array_split(np.arange(-SHIFTS, SHIFTS + 1), 8):
+        start = first - lowest + shifts[:, None]
+        inner = np.log(line[start + more] - line[start] + 2)
+        outer = np.log(line[start + more + 1] - line[start - 1] + 2)
+        length = np.median((inner + outer) / 2, axis=1, keepdims=True)
+        misfit.append(((np.clip(length, inner, outer) - length) ** 2).sum(axis=1))
+    return np.concatenate(misfit)
+
+
+def _after_last_mask(genome: Genome, chrom: str, stop: int) -> int | None:
+    """The number of the CpG that follows the last run of N before a chromosome's `stop`th CpG."""
+    index = cpg_index(genome)
+    for name in list(index)[list(index).index(chrom) :: -1]:
+        end = int(genome.cpgs(name)[stop - 1]) if name == chrom else genome.lengths[name]
+        for start in range(end - _WINDOW, -_WINDOW, -_WINDOW):
+            window = genome.sequence(name, start, min(start + _WINDOW + len(_MASK), end)).tobytes()
+            if (at := window.rfind(_MASK)) >= 0:
+                return index[name].start + int(np.searchsorted(genome.cpgs(name), max(start, 0) + at))
+    return None
