@@ -15,7 +15,7 @@ from workflow_lib.io.streams import CHUNK_BYTES, open_bytes
 def beta_numbering(path: StrPath, genome: Genome) -> tuple[Numbering | None, int]:
     """The numbering that the file's size fits, and that size: it is the only sign of format and build."""
     candidates, size = numberings(genome), 0
-    limit = 4 * max(own.total for own in (*candidates, *PUBLISHED.values()))
+    limit = 4 * max(candidates[-1].total, *(published.total for published in PUBLISHED.values()))
     with open_bytes(path) as handle:
         while size <= limit and (chunk := handle.read(CHUNK_BYTES)):
             size += len(chunk)

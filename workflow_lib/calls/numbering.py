@@ -94,8 +94,9 @@ def numberings(genome: Genome) -> list[Numbering]:
     total = sum(map(len, index.values()))
     published = PUBLISHED.get(genome.build or "", Published(0, []))
     found = [[_own_number(genome, index, landmark) for landmark in ends] for ends in published.stretches]
-    around_mask = [found[0][1], found[1][0]] if found else []
-    doubts = tuple(number for number in around_mask if number is not None)
+    # chrY is judged by itself, so a mask that touches nothing else raises no doubt.
+    masked = sum(first.chrom != "chrY" for first, _ in published.stretches) > 1
+    doubts = tuple(number for number in (found[0][1], found[1][0]) if number is not None) if masked else ()
     own = Numbering(genome, "the genome's own", total, index, [(range(total), 0)], doubts)
     stretches = []
     for (first, last), (start, end) in zip(published.stretches, found, strict=True):
@@ -106,7 +107,7 @@ def numberings(genome: Genome) -> list[Numbering]:
     if not stretches or (total == published.total and not any(shift for _, shift in stretches)):
         return [own]
     chroms = {chrom: _published_range(numbers, stretches, published.total) for chrom, numbers in index.items()}
-    doubts = published.stretches[0][1].number - 1, published.stretches[1][0].number - 1
+    doubts = tuple(doubt + shift for doubt, (_, shift) in zip(doubts, stretches, strict=False))
     return [Numbering(genome, f"UCSC's {genome.build}", published.total, chroms, stretches, doubts), own]
 
 

@@ -24,11 +24,12 @@ class RowsSeen:
         self._reach: dict[str, tuple[int, int]] = {}
         self._last: dict[str, NDArray[np.int64]] = {}
 
-    def add(self, chrom: str, first: NDArray[np.int64], length: NDArray[np.int64]) -> None:
-        """`first` counts from the start of the chromosome's numbers."""
+    def add(self, chrom: str, first: NDArray[np.int64], length: NDArray[np.int64], known: NDArray[np.bool_]) -> None:
+        """`first` counts from the start of the chromosome's numbers; `known` says which of those have a position."""
         low, high = self._reach.get(chrom, (2**31, 0))
         self._reach[chrom] = min(low, int(first.min())), max(high, int((first + length).max()))
-        keys = first * _LONGEST + np.minimum(length, _LONGEST) - 1
+        more = np.minimum(length, _LONGEST) - 1
+        keys = (first * _LONGEST + more)[known[first] & known[first + more]]
         self._last[chrom] = np.union1d(self._last.get(chrom, keys[:0]), keys[-10 * LAST_ROWS :])[-LAST_ROWS:]
 
     def bear_out(self, *, near_ends: bool) -> bool:
@@ -56,18 +57,15 @@ class RowsSeen:
         misfit, left = np.zeros(2 * SHIFTS + 1), LAST_ROWS
         for chrom in sorted(self._last, key=lambda chrom: -self._numbering.chroms[chrom].start):
             first, more = np.divmod(self._last[chrom], _LONGEST)
-            if not left or not (later := first + self._numbering.chroms[chrom].start >= cut).any():
-                break
-            positions = self._numbering.positions(chrom)
-            known = positions >= 0
-            rows = np.flatnonzero(later & known[first] & known[first + more])[-left:]
-            if len(rows):
-                misfit += length_misfit(positions[known], np.cumsum(known)[first[rows]] - 1, more[rows])
-            left -= len(rows)
+            rows = np.flatnonzero(first + self._numbering.chroms[chrom].start >= cut)[-left:]
+            if left and len(rows):
+                known = (positions := self._numbering.positions(chrom)) >= 0
+                misfit += _length_misfit(positions[known], np.cumsum(known)[first[rows]] - 1, more[rows])
+                left -= len(rows)
         return bool((misfit <= misfit[SHIFTS]).sum() == 1)
 
 
-def length_misfit(cpgs: NDArray[np.int32], first: NDArray[np.int64], more: NDArray[np.int64]) -> NDArray[np.float64]:
+def _length_misfit(cpgs: NDArray[np.int32], first: NDArray[np.int64], more: NDArray[np.int64]) -> NDArray[np.float64]:
     """For each shift of the rows' numbers, how badly they fit a common length.
 
     A fragment is longer than the distance from its first CpG to its last, and shorter than that between the two CpGs

@@ -37,7 +37,7 @@ _Markers = Mapping[str, tuple[NDArray, ...]]  # by chromosome: their rows among 
 log = logging.getLogger(__name__)
 
 
-class Misnumbered(InputError):  # noqa: N818
+class Misnumbered(InputError):
     """The rows do not bear out the numbering that was tried."""
 
 
@@ -151,7 +151,7 @@ def _verified(head: Head, numbering: Numbering) -> Iterator[_Patterns]:
         if is_late and (low < 0 or high > len(numbering.chroms.get(part.chrom, ()))):
             late_fits = False
             continue
-        (late if is_late else main).add(part.chrom, part.first, part.length)
+        (late if is_late else main).add(part.chrom, part.first, part.length, known(part.chrom))
         if not known(part.chrom)[low:high].all():
             part.calls[~known(part.chrom)[ranges(part.first, part.length)]] = _UNCALLED
         if is_late:

@@ -17,25 +17,33 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("file", metavar="FILE")
     add("file2", metavar="FILE2", nargs="?", help="the other bigWig of a pair")
     add("--out", required=True, metavar="X.bedGraph", type=Path, help="may end in .gz, or in .parquet for stored calls")
-    add("--genome", metavar="FASTA", help="needed for alignments, for liftover and to tell look-alikes apart")
-    add("--format", metavar="F", type=str.lower, help="if the content cannot decide")
+    add("--genome", metavar="FASTA", help="or hg38 or hg19; for alignments, liftover, .pat, .beta and look-alikes")
+    add("--format", metavar="F", type=str.lower, help="if content cannot decide; or 'chrom=1 pos=2 meth=3 depth=4'")
     add("--chain", metavar="C", help="from the file's build to the genome's")
     add("--kit", choices=KITS, type=str.lower, help="for alignments: the bases to mask, and the chemistry")
     add("--threads", default=1, type=int, metavar="N")
 
 
 def run(args: argparse.Namespace) -> None:
+    from workflow_lib.atlas.public import fetch_genome
     from workflow_lib.calls.bedgraph import write_bedgraph
     from workflow_lib.calls.cpgs import write_calls
     from workflow_lib.calls.reader import read_call_file
     from workflow_lib.genome.fasta import open_genome
+    from workflow_lib.project.counting import named_build
     from workflow_lib.project.kinds import file_kind
 
     refuse_overwriting([args.file, args.file2, args.genome, args.chain], [args.out])
     kind = file_kind(args.file, args.format)
-    if kind in ("fastq", "table"):
-        raise InputError(f"{args.file} is a {kind} file. Use `cytosift {'run' if kind == 'fastq' else 'deconvolve'}`.")
-    genome = open_genome(args.genome) if args.genome else None
+    if kind == "fastq":
+        raise InputError(f"{args.file} is a FASTQ file. List it in a project's sheet, and use `cytosift run`.")
+    if kind == "table":
+        raise InputError(
+            f"{args.file} is a table of samples at markers. Use `cytosift deconvolve`. If it has one sample's counts "
+            "at each CpG instead, name its columns, as in --format 'chrom=1 pos=2 meth=3 depth=4'."
+        )
+    fasta = fetch_genome(args.genome) if named_build(args.genome) else args.genome
+    genome = open_genome(fasta) if fasta else None
     notes: dict[str, Any] = {}
     if kind == "calls":
         if args.kit:

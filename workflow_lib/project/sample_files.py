@@ -63,7 +63,7 @@ def sum_files(
     """`kinds` says what to count at each of `regions`, beside its CpGs."""
     names = _names(paths)
     for path in paths:
-        _check(path, genome, uxm_atlas, keep_fragments)
+        _check(path, genome, format, uxm_atlas, keep_fragments)
     paired = uxm_atlas is None and bool((kinds != CPGS).any())
     counts, pairs = np.zeros((2, 2, len(paths), len(regions)))
     notes: dict[str, dict[str, Any]] = {name: {} for name in names}
@@ -97,8 +97,10 @@ def sum_files(
     )
 
 
-def _check(path: StrPath, genome: Genome | None, uxm_atlas: UxmAtlas | None, needs_fragments: bool) -> None:
-    kind = file_kind(os.fspath(path))
+def _check(
+    path: StrPath, genome: Genome | None, format: str | None, uxm_atlas: UxmAtlas | None, needs_fragments: bool
+) -> None:
+    kind = file_kind(os.fspath(path), format)
     if kind == "table":
         raise InputError(f"{path} is a table of samples. Give one table alone, or only call files.")
     if kind != "calls":
@@ -108,7 +110,7 @@ def _check(path: StrPath, genome: Genome | None, uxm_atlas: UxmAtlas | None, nee
             what = "A UXM atlas needs" if uxm_atlas else "The methods uxm and fragment need"
             raise InputError(f"{path} has no fragments. {what} .pat files: give those, or choose another.")
     elif genome is None and (uxm_atlas is None or uxm_atlas.markers[CPG_NUMBERS].isna().any(axis=None)):
-        raise InputError(f"{path} numbers CpGs and has no coordinates. Give the --genome that wgbstools used.")
+        raise InputError(f"{path} numbers CpGs and has no coordinates. Give the --genome of its build.")
 
 
 def _is_pat(path: StrPath) -> bool:
