@@ -48,8 +48,9 @@ def spikes(rng: np.random.Generator) -> None:
         learned = {size: learn_controls(controls, atlas, {}) for size, controls in groups.items()}
         cuts = {size: nnls_shares(controls, atlas).quantile(0.95) for size, controls in groups.items()}
         for size in groups:
-            excess = compare_with_controls(clean, learned[size], judge(clean, atlas))["excess"]
-            false_alarms.append({"controls": size, "any raised": raised(excess).mean()})
+            tables = compare_with_controls(clean, learned[size], judge(clean, atlas))
+            unlike = (tables["comparison"].query("role == 'patient'")["status"] != "compared").mean()
+            false_alarms.append({"controls": size, "any raised": raised(tables["excess"]).mean(), "unlike": unlike})
         for (kind, levels), share in product(zip(TUMOURS, tumours, strict=True), (0.01, 0.02, 0.05, 0.1)):
             patients = spiked(clean, levels, np.full(len(clean.names), share), rng)
             qc, plain = judge(patients, atlas), nnls_shares(patients, atlas)[kind]
