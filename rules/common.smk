@@ -11,6 +11,7 @@ sys.path.insert(0, str(workflow.current_basedir.join("..")))
 
 from workflow_lib.errors import InputError, raise_problems
 from workflow_lib.project.config import CONFIG_FILE, as_typed
+from workflow_lib.project.ending import Ending
 from workflow_lib.project.loading import load_project
 from workflow_lib.project.provenance import VERSIONS, code_digest, program_fingerprints, touch_run_mark
 from workflow_lib.project.conda import allow_nodefaults
@@ -111,7 +112,14 @@ onstart:
         sys.exit(f"Error: {error}")
 
 
-onerror:
-    from workflow_lib.project.check import GO_ON
+ENDING = Ending(lambda: project.key)
+if workflow.is_main_process and not workflow.output_settings.dryrun:
+    logger.addFilter(ENDING)
 
-    print(f"Each failed job's cause is above and in its log. Mend it and run again.\n{GO_ON}", file=sys.stderr)
+
+onsuccess:
+    ENDING.succeeded()
+
+
+onerror:
+    ENDING.failed()

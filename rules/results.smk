@@ -38,6 +38,7 @@ def declared_results():
         "report": {
             "report.html": True,
             "sample_summaries.tsv": True,
+            "summary.txt": True,
             **{f"{name}.tsv": True for name in finding_tables(project.study_columns)},
             **{f"figures/{name}.{end}": True for name in ("composition", "markers", "fit") for end in ("png", "pdf")},
         },

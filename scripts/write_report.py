@@ -9,8 +9,10 @@ from workflow_lib.atlas.cohort import read_matched
 from workflow_lib.fastq.parts import read_metrics
 from workflow_lib.files import content_key
 from workflow_lib.io.addresses import settings_without_secrets
+from workflow_lib.report.cohort import arrange
 from workflow_lib.report.page import write_report
 from workflow_lib.report.provenance import library_versions
+from workflow_lib.report.summary_text import summary_text
 from workflow_lib.stats.findings import StudySettings, analyse, write_findings
 
 inputs, params = snakemake.input, snakemake.params
@@ -31,3 +33,4 @@ with logs.capture(snakemake.log[0]):
         "multiqc": params.multiqc,
     }
     write_report(folder, results, findings, provenance)
+    (folder / "summary.txt").write_text(summary_text(arrange(results, findings)), "utf-8")

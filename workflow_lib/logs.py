@@ -12,6 +12,9 @@ from pathlib import Path
 from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath
 
+PROGRESS = logging.WARNING + 1  # shown like a warning, but `cytosift run` keeps only the latest
+logging.addLevelName(PROGRESS, "PROGRESS")
+
 
 class Progress:
     """Says on the terminal how far a long step has come. A short one says nothing."""
@@ -23,19 +26,28 @@ class Progress:
     def update(self, done: float) -> None:
         if (now := time.monotonic()) - self._said >= self._every and 0 < done < self._total:
             self._said, minutes = now, (now - self._started) * (self._total - done) / done / 60
-            logging.getLogger(__name__).warning(
-                "%s: %.0f%%, about %.0f min left", self._task, 100 * done / self._total, max(minutes, 1)
+            logging.getLogger(__name__).log(
+                PROGRESS, "%s: %.0f%%, about %.0f min left", self._task, 100 * done / self._total, max(minutes, 1)
             )
+
+
+class _Records(logging.Formatter):
+    """`cytosift run` follows the logs, and knows a record's further lines by their tab."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        return super().format(record).replace("\n", "\n\t")
 
 
 @contextmanager
 def capture(path: StrPath, sample: str | None = None) -> Iterator[None]:
     """Send all that the job prints to its log; warnings and a failure's cause reach the terminal too."""
-    terminal = os.fdopen(os.dup(2), "w")
+    terminal = os.fdopen(os.dup(2), "w", errors="backslashreplace")
     with Path(path).open("w") as log:
         os.dup2(log.fileno(), 1)
         os.dup2(log.fileno(), 2)
-    logging.basicConfig(format="%(asctime)s %(message)s")
+    records = logging.StreamHandler()
+    records.setFormatter(_Records("%(asctime)s %(levelname)s %(name)s: %(message)s"))
+    logging.basicConfig(handlers=[records])
     warnings = logging.StreamHandler(terminal)
     warnings.setLevel(logging.WARNING)
     logging.getLogger("workflow_lib").addHandler(warnings)

@@ -49,6 +49,7 @@ ANALYSIS = {
 }
 WORKFLOW_ONLY = {
     "atlas.tsv": r"# cytosift atlas format|[^\n]*startCpG",
+    "summary.txt": r"What was found in [\d,]+ samples?, by ",
     "markers.bed": _MARKERS,
     "left_out_markers.tsv": r"chrom\tstart\tend\n",
     "reference_qc.tsv": r"sample\t[^\n]*\bcpg_depth\b",

@@ -40,7 +40,8 @@ def test_a_broken_sample_costs_the_others_nothing(tmp_path):
     (tmp_path / "elsewhere.cov").write_text("chr1\t601\t601\t50\t5\t5\n")
     write_project(tmp_path, {"sample": ["a", "odd", "b"], "file": ["a.cov", "elsewhere.cov", "b.cov"]}, **LOCAL)
     output = cytosift(tmp_path, "run", succeeds=False)
-    assert "Error in sample 'odd': None of the 40 markers is covered" in output
+    assert output.count("Error in sample 'odd': None of the 40 markers is covered") == 1
+    assert "Log: logs/sum_markers/odd.log" in output and "CalledProcessError" not in output
     assert "exclude_samples" in output
     assert not (tmp_path / TARGET).exists()
     assert not {"count_cpgs", "sum_markers"} & set(planned(tmp_path, "--config", "exclude_samples=odd"))

@@ -1,9 +1,11 @@
 import re
+import subprocess
+import sys
 from importlib.metadata import version
 
 import pytest
 
-from tests.workflow.projects import BISMARK, cytosift, largest_error, planned, table
+from tests.workflow.projects import BISMARK, ROOT, cytosift, largest_error, planned, table
 
 COHORT_STEPS = {"gather_counts", "estimate_proportions", "collect_results", "compare_with_controls", "write_report"}
 PUBLISHING = {
@@ -19,8 +21,22 @@ PUBLISHING = {
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo") / "it's my $demo"
-    cytosift(folder.parent, "demo", folder.name)
+    (folder.parent / "said.txt").write_text(cytosift(folder.parent, "demo", folder.name))
     return folder
+
+
+def test_a_run_says_little_and_ends_with_the_findings(demo):
+    said = (demo.parent / "said.txt").read_text()
+    assert len(said.splitlines()) < 30 and "\r" not in said and "\033" not in said
+    assert "Aligning reads" in said and "pregnant_1: placenta is raised" in said
+    assert said.endswith(f"The report is {demo / 'results/report.html'}\n")
+    assert "rule minibwa_align:" in min((demo / ".snakemake/log").iterdir()).read_text()
+
+
+def test_plain_snakemake_ends_with_the_findings_when_there_is_nothing_to_do(demo):
+    command = [sys.executable, "-m", "snakemake", "--cores", "1", "--snakefile", ROOT / "Snakefile"]
+    said = subprocess.run(command, cwd=demo, capture_output=True, text=True, check=True).stderr
+    assert said.endswith(f"{(demo / 'results/summary.txt').read_text()}The report is {demo / 'results/report.html'}\n")
 
 
 def test_recovers_every_true_proportion(demo):

@@ -42,7 +42,7 @@ def test_twenty_kills_on_one_core_change_nothing(clean, tmp_path, monkeypatch):
     monkeypatch.setenv("CYTOSIFT_CACHE", str(tmp_path / "cache"))
     moments = random.Random(0)
     for _ in range(20):
-        run = psutil.Popen([CYTOSIFT, "run", ANSWER, "--cores", "1"], cwd=tmp_path, stdout=-1, stderr=subprocess.STDOUT)
+        run = psutil.Popen([CYTOSIFT, "run", ANSWER, "-p", "-c1"], cwd=tmp_path, stdout=-1, stderr=subprocess.STDOUT)
         next(line for line in run.stdout if line.startswith((b"Execute ", b"Nothing to be done")))
         time.sleep(moments.uniform(0, 3))
         with suppress(psutil.NoSuchProcess):

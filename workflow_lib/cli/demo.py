@@ -20,5 +20,5 @@ def run(args: argparse.Namespace) -> NoReturn:
     if not (args.folder / DEMO_DATA).is_dir():
         start_project(args.folder, "config")
     os.chdir(args.folder)
-    print(f"Compare {args.folder / 'truth.tsv'} with {args.folder / 'results/proportions.tsv'} once this has run.")
+    print(f"The demo's true proportions will be in {args.folder / 'truth.tsv'}, to compare with its results.")
     become_snakemake(args.options)

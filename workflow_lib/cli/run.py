@@ -44,4 +44,4 @@ def become_snakemake(options: Sequence[str]) -> NoReturn:
         # Snakemake takes a script that was merely installed again for new code, and would realign every sample.
         command += ["--rerun-triggers", "mtime", "params", "input", "software-env"]
     sys.stdout.flush()
-    os.execv(sys.executable, [*command, "--snakefile", str(WORKFLOW / "Snakefile"), *options])
+    os.execv(sys.executable, [*command, "--logger", "cytosift", "--snakefile", str(WORKFLOW / "Snakefile"), *options])

@@ -13,6 +13,7 @@ import pycurl
 
 from workflow_lib.errors import InputError
 from workflow_lib.io.addresses import split_address, without_secrets
+from workflow_lib.logs import PROGRESS
 
 log = logging.getLogger(__name__)
 
@@ -169,7 +170,8 @@ class _Attempt:
     def _report(self, *_: int) -> None:
         if self.receiving and time.monotonic() - self.reported > PROGRESS_SECONDS:
             total = f" of {self.size / 1e6:,.0f}" if self.size else ""
-            log.warning("%s: %s%s MB downloaded", Path(self.file.name).name, f"{self.file.tell() / 1e6:,.0f}", total)
+            done = f"{self.file.tell() / 1e6:,.0f}"
+            log.log(PROGRESS, "%s: %s%s MB downloaded", Path(self.file.name).name, done, total)
             self.reported = time.monotonic()
 
 
