@@ -4,19 +4,17 @@ from workflow_lib.analysis.methods import FRAGMENT_METHODS, PAIR_METHODS
 from workflow_lib.io.sample_tables import purities
 
 MATCHED = {"counts": EVIDENCE, "atlas": ATLAS_LEVELS, **project.named("manifest")}
-# The verdicts and the published methods go by single CpGs, where the atlas has those.
-CPG_COUNTS = EVIDENCE if project.uxm_atlas else COUNTS
 NOTES = {"notes": "work/notes.json"} if project.sums_cohort else {}
 
 
 def method_inputs(wildcards):
-    inputs = MATCHED if wildcards.method in PAIR_METHODS else MATCHED | {"counts": CPG_COUNTS}
+    inputs = MATCHED if wildcards.method in PAIR_METHODS else MATCHED | {"counts": COUNTS}
     if wildcards.method == "emeth":
         return inputs | project.named("weights", "tumour_levels")
-    if wildcards.method not in FRAGMENT_METHODS:
+    # With a UXM atlas, the counts of its classes are all that these methods use.
+    if wildcards.method not in FRAGMENT_METHODS or project.uxm_atlas:
         return inputs
-    inputs = inputs | {"fragments": fragments_of(project.cohort)}
-    return inputs | ({"uxm_atlas": project.files["atlas"]} if project.uxm_atlas else {})
+    return inputs | {"fragments": fragments_of(project.cohort)}
 
 
 def method_settings(wildcards):
@@ -53,7 +51,6 @@ rule estimate_proportions:
         runtime=per_attempt(20, 1),
     params:
         settings=method_settings,
-        types=TYPES,
         contents=lambda w: project.contents_of("manifest", *["weights", "tumour_levels"] * (w.method == "emeth")),
         code=code_digest(),
     script:
@@ -65,7 +62,6 @@ rule collect_results:
         RUN_MARK,
         **MATCHED,
         **NOTES,
-        cpg_counts=CPG_COUNTS,
         estimates=expand("work/estimates/{method}", method=config["methods"]),
     output:
         expand("work/results/{name}", name=RESULTS["proportions"]),

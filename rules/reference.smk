@@ -18,8 +18,8 @@ if project.uxm_atlas:
     rule import_uxm_atlas:
         input:
             RUN_MARK,
+            **({"genome": GENOME} if project.sums_cohort or "genome" in project.files else {}),
             atlas=project.files["atlas"],
-            genome=GENOME,
         output:
             original=ATLAS,
             atlas=ATLAS_LEVELS,

@@ -70,9 +70,9 @@ if project.cohort and not project.sums_cohort:
     rule gather_tables:
         input:
             RUN_MARK,
-            **project.named("manifest"),
+            **project.named("manifest", "controls"),
             tables=SAMPLE_TABLES,
-            atlas=ATLAS,
+            atlas=ATLAS_LEVELS,
         output:
             counts=COUNTS,
         log:
@@ -84,7 +84,8 @@ if project.cohort and not project.sums_cohort:
             runtime=per_attempt(15),
         params:
             samples=literal([(sample.files[0], sample.name) for sample in project.cohort]),
-            contents=lambda wildcards: project.contents(SAMPLE_TABLES) + project.contents_of("manifest"),
+            evidence=config["evidence"],
+            contents=lambda wildcards: project.contents(SAMPLE_TABLES) + project.contents_of("manifest", "controls"),
             code=code_digest(),
         script:
             "../scripts/gather_tables.py"
@@ -94,6 +95,7 @@ elif project.cohort:
     rule gather_counts:
         input:
             RUN_MARK,
+            **({"uxm_levels": ATLAS_LEVELS} if project.uxm_atlas else {}),
             sums=sums_of(project.cohort),
             regions="work/regions.bed",
         output:
@@ -131,7 +133,6 @@ if project.uses_fragments:
             mem_mb=per_attempt(1500, 25),
             runtime=per_attempt(15),
         params:
-            uxm_atlas=project.uxm_atlas,
             contents=setting_contents("controls"),
             code=code_digest(),
         script:

@@ -9,11 +9,9 @@ from workflow_lib.atlas.cohort import read_matched
 
 inputs, params = snakemake.input, snakemake.params
 with logs.capture(snakemake.log[0]):
-    samples, atlas = read_matched(inputs.cpg_counts, inputs.atlas, inputs.get("manifest"))
-    same = inputs.counts == inputs.cpg_counts
-    evidence = None if same else read_matched(inputs.counts, inputs.atlas, inputs.get("manifest"))
+    samples, atlas = read_matched(inputs.counts, inputs.atlas, inputs.get("manifest"))
     folders = dict(zip(params.methods, inputs.estimates, strict=True))
     estimates = {method: read_estimate(folder, len(samples.names)) for method, folder in folders.items()}
     notes = json.loads(Path(inputs.notes).read_bytes()) if inputs.get("notes") else {}
-    results = collect(samples, atlas, estimates, Settings(cell_groups=params.cell_groups), notes, evidence)
+    results = collect(samples, atlas, estimates, Settings(cell_groups=params.cell_groups), notes)
     results.write_tables(Path(snakemake.output[0]).parent)

@@ -13,21 +13,13 @@ from workflow_lib.atlas.cohort import read_matched
 inputs = snakemake.input
 with logs.capture(snakemake.log[0]):
     samples, atlas = read_matched(inputs.counts, inputs.atlas, inputs.get("manifest"))
-    check_cohort(samples, atlas)
+    check_cohort(samples.on_cpgs, atlas.on_cpgs)
     settings = Settings(**snakemake.params.settings)
     settings = replace(settings, emeth=with_tables(settings.emeth, samples))
     if inputs.get("fragments"):
-        from workflow_lib.analysis.fragment_methods import FragmentData, distinct_markers
-        from workflow_lib.atlas.type_choice import TypeChoice
-        from workflow_lib.atlas.uxm_atlas import read_uxm_atlas
         from workflow_lib.calls.fragments import read_fragments
 
-        choice = TypeChoice(**snakemake.params.types)
-        fragments = FragmentData(
-            [read_fragments(path) for path in inputs.fragments],
-            distinct_markers(read_uxm_atlas(inputs.uxm_atlas, types=choice)) if inputs.get("uxm_atlas") else None,
-        )
-        settings = replace(settings, fragments=fragments)
+        settings = replace(settings, fragments=[read_fragments(path) for path in inputs.fragments])
     notes = json.loads(Path(inputs.notes).read_bytes()) if inputs.get("notes") else {}
     found = estimate(snakemake.wildcards.method, samples, atlas, settings, notes)
     types = type_names(atlas, found.values.shape[2])

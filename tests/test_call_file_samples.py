@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from cytosift import InputError, build_atlas, compare_with_controls, deconvolve, read_atlas, read_calls
+from cytosift import write_atlas as save_atlas
 from tests.pat_files import MARKERS, REGIONS, TYPES, write_genome, write_pat, write_uxm_atlas
-from workflow_lib.api import InputError, deconvolve
+from tests.workflow.projects import write_project
 from workflow_lib.atlas.evidence import with_fragments
 from workflow_lib.atlas.marker_tables import write_marker_table
 from workflow_lib.atlas.stored import write_atlas
@@ -95,28 +97,127 @@ def test_all_are_counted_by_cpgs_if_any_lacks_fragments(samples, options):
     pd.testing.assert_frame_equal(found.proportions[:3], expected.proportions[:3], atol=1e-6)
 
 
-def test_the_published_methods_and_the_verdict_stay_on_cpgs():
-    found, expected = (
-        run(samples, methods=["nnls", "celfie"]) for samples in (["sick.pat.gz", "well.pat"], "counts.tsv")
-    )
-    pd.testing.assert_frame_equal(found.proportions, expected.proportions)
-    assert list(found.qc["fit"]) == list(expected.qc["fit"])
+@pytest.fixture(scope="module")
+def written(folder):
+    """The tables that runs on .pat files write: of pairs, and of a UXM atlas's classes."""
+
+    def table(files, atlas):
+        return deconvolve([folder / name for name in files], folder / atlas, genome=folder / "genome.fa").evidence
+
+    patients = ["sick.pat.gz", "well.pat"]
+    return {
+        "pairs": table(patients, "atlas.tsv"),
+        "pair controls": table(CONTROLS, "atlas.tsv"),
+        "classes": table(patients, "Atlas.l4.tsv"),
+    }
 
 
-def test_other_evidence_is_refused_with_the_cause():
-    pairs, classes = (run(CONTROLS, atlas).evidence for atlas in ("atlas.tsv", "Atlas.l4.tsv"))
+def test_the_published_methods_and_the_verdict_stay_on_cpgs(written):
+    expected = run("counts.tsv", methods=["nnls", "celfie"])
+    for samples in (["sick.pat.gz", "well.pat"], written["pairs"]):
+        found = run(samples, methods=["nnls", "celfie"])
+        pd.testing.assert_frame_equal(found.proportions, expected.proportions)
+        assert list(found.qc["fit"]) == list(expected.qc["fit"])
+    assert list(run(written["pairs"]).qc["fit"]) == list(expected.qc["fit"])
+
+
+@pytest.mark.parametrize(
+    ("atlas", "methods", "evidence"),
+    [
+        ("atlas.tsv", ["nnls"], "CpGs"),
+        ("atlas.tsv", ["nnls", "adaptive"], "fragments"),
+        ("cpg_atlas.tsv", ["fragment"], "fragments"),
+        ("Atlas.l4.tsv", ["nnls"], "fragments"),
+    ],
+)
+def test_qc_names_the_evidence_that_the_methods_used(atlas, methods, evidence):
+    assert run(atlas=atlas, methods=methods).qc["evidence"].item() == evidence
+
+
+def test_tables_of_pairs_serve_as_single_cpgs_where_those_are_needed(written):
+    expected = run("counts.tsv", "cpg_atlas.tsv", controls="cpg_controls.tsv").excess
+    pairs, controls = written["pairs"], written["pair controls"]
+    for samples, options in (
+        (pairs, {"controls": controls, "evidence": "cpgs"}),
+        (["sick.pat.gz", "well.pat"], {"controls": controls, "evidence": "cpgs"}),
+        (pairs, {"controls": controls, "atlas": "cpg_atlas.tsv"}),
+        (pairs, {"controls": "cpg_controls.tsv"}),
+        ("counts.tsv", {"controls": controls}),
+    ):
+        pd.testing.assert_frame_equal(run(samples, **options).excess, expected)
+    later = compare_with_controls(run(pairs), "cpg_controls.tsv")
+    pd.testing.assert_frame_equal(later.excess, expected)
+
+
+def test_no_loss_of_columns_makes_pairs_pass_for_cpgs(written):
+    pairs = written["pairs"]
+    cpgs = pairs.drop(columns=pairs.filter(like="_cpg_pairs").columns)
+    alone = pairs.drop(columns=cpgs.columns[4:])
+    for damaged, cause in (
+        (pairs.drop(columns="evidence"), "no 'evidence' column"),
+        (alone.drop(columns="evidence"), "no 'evidence' column"),
+        (alone, "needs sick_meth"),
+        (cpgs, "as well as sick_cpg_pairs_meth"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            run(damaged)
+    pd.testing.assert_frame_equal(run(cpgs.drop(columns="evidence")).proportions, run("counts.tsv").proportions)
+
+
+def test_other_evidence_is_refused_with_the_cause(written):
+    pairs, classes = written["pair controls"], written["classes"]
     for samples, options, cause in (
-        (pairs, {"atlas": "cpg_atlas.tsv"}, "in the samples, but single CpGs in the atlas"),
-        (pairs, {"controls": "cpg_controls.tsv"}, "in the samples, but single CpGs in the controls"),
-        ("counts.tsv", {"controls": pairs}, r"single CpGs in the samples, but fragments \('U pairs'\) in the controls"),
-        ("sick.cov", {"controls": pairs}, "single CpGs in the samples"),
-        ("counts.tsv", {"atlas": "Atlas.l4.tsv"}, r"fragments \('U4'\) in the atlas.*evidence.tsv"),
-        ("sick.pat.gz", {"controls": classes}, "different atlases"),
+        ("counts.tsv", {"atlas": "Atlas.l4.tsv"}, r"fragments \('U4'\) in the atlas.*its own classes"),
+        (classes.drop(columns="evidence"), {"atlas": "Atlas.l4.tsv"}, "with its 'evidence' column"),
+        (classes, {"atlas": "cpg_atlas.tsv"}, "samples were counted for a UXM atlas"),
+        (classes, {"evidence": "cpgs"}, "samples were counted for a UXM atlas"),
+        ("sick.pat.gz", {"controls": classes}, "controls were counted for a UXM atlas"),
+        ("sick.pat.gz", {"controls": classes, "evidence": "cpgs"}, "controls were counted for a UXM atlas"),
         ("sick.pat.gz", {"atlas": "Atlas.l4.tsv", "controls": "cpg_controls.tsv"}, "single CpGs in the controls"),
+        ("sick.pat.gz", {"atlas": "Atlas.l4.tsv", "controls": pairs}, "Give the controls as .pat files"),
+        (written["pairs"].assign(evidence="M pairs"), {"controls": pairs}, "different atlases"),
         ("sick.cov", {"atlas": "Atlas.l4.tsv"}, "sick.cov has no fragments"),
     ):
         with pytest.raises(InputError, match=cause):
             run(samples, **options)
+
+
+def test_check_refuses_controls_that_were_counted_for_another_atlas(written, folder, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for atlas, controls, cause in (
+        ("Atlas.l4.tsv", "pair controls", "was not counted for a UXM atlas"),
+        ("atlas.tsv", "classes", "was counted for a UXM atlas"),
+        ("Atlas.l4.tsv", "classes", None),
+    ):
+        written[controls].to_csv("controls.tsv", sep="\t", index=False)
+        files = {"genome": str(folder / "genome.fa"), "atlas": str(folder / atlas), "controls": "controls.tsv"}
+        write_project(tmp_path, {"sample": ["a"], "file": [str(folder / "well.pat")]}, **files)
+        assert main(["check"]) == bool(cause)
+        assert (cause or "") in capsys.readouterr().err
+
+
+def test_a_uxm_atlas_in_memory_counts_as_its_file_does():
+    expected, frame = run(atlas="Atlas.l4.tsv", methods="uxm").proportions, pd.read_csv("Atlas.l4.tsv", sep="\t")
+    for atlas in (frame.assign(min_cpgs=4), read_atlas("Atlas.l4.tsv")):
+        pd.testing.assert_frame_equal(run(atlas=atlas, methods="uxm").proportions, expected)
+    with pytest.raises(InputError, match=r"The reference: .* add a column 'min_cpgs'"):
+        run(atlas=frame)
+
+
+def test_an_atlas_is_built_from_pat_files_with_their_fragments(tmp_path):
+    files, markers = {name: f"{name}.pat" for name in TYPES}, {"bed": REGIONS}
+    save_atlas(build_atlas(files, genome="genome.fa", markers=markers), tmp_path / "atlas.tsv")
+    pd.testing.assert_frame_equal(run(atlas=tmp_path / "atlas.tsv").proportions, run().proportions)
+    chosen = build_atlas(files.values(), genome="genome.fa", markers={"method": "blocks", "per_type": 20})
+    found = run({"patient": "sick.pat.gz"}, chosen, unknowns=0).to_frame()
+    assert list(found.loc["patient", list(TYPES)]) == pytest.approx(PEOPLE["sick.pat.gz"], abs=0.03)
+
+
+def test_calls_are_read_as_a_table_that_can_be_deconvolved():
+    calls = read_calls("sick.pat.gz", genome="genome.fa")
+    counts = pd.read_csv("counts.tsv", sep="\t")
+    assert list(calls.iloc[1, :3]) == ["chr1", 980, 982] and calls["sick_meth"].sum() == counts["sick_meth"].sum()
+    pd.testing.assert_frame_equal(run(calls).proportions, run("counts.tsv").proportions[:4])
 
 
 @pytest.mark.parametrize(("atlas", "genome"), [("atlas.tsv", "genome.fa"), ("Atlas.l4.tsv", None)])

@@ -48,7 +48,7 @@ ANALYSIS = {
     "figures/*.pdf": None,
 }
 WORKFLOW_ONLY = {
-    "atlas.tsv": r"# cytosift atlas format|[^\n]*startCpG",
+    "atlas.tsv": r"# cytosift atlas format|(# min_cpgs: \d\n)?[^\n]*startCpG",
     "summary.txt": r"What was found in [\d,]+ samples?, by ",
     "markers.bed": _MARKERS,
     "left_out_markers.tsv": r"chrom\tstart\tend\n",

@@ -16,6 +16,19 @@ REGION = ["chrom", "start", "end"]
 EVIDENCE = "evidence"  # a further column of the markers, in a table that counts fragments: what is counted there
 
 
+class ShownAsTable:
+    """Printed, and shown in Jupyter, as its main table."""
+
+    def to_frame(self) -> pd.DataFrame:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return repr(self.to_frame())
+
+    def _repr_html_(self) -> str:
+        return self.to_frame().to_html(max_rows=60, max_cols=60, na_rep="", float_format="{:.3g}".format, border=0)
+
+
 @dataclass(frozen=True, eq=False)
 class MarkerTable:
     """A count table, or a level table if it has no depth."""
@@ -26,6 +39,9 @@ class MarkerTable:
     depth: Floats | None = None  # (n_names, n_markers), 0 where uncovered
     # Of an atlas, in the same shape: each one's fragments as text, or None throughout a row that has none.
     fragments: NDArray[np.object_] | None = None
+    # Where `levels` and `depth` count pairs of CpGs: the same for single CpGs.
+    cpg_levels: Floats | None = None
+    cpg_depth: Floats | None = None
 
     @classmethod
     def from_counts(
@@ -42,6 +58,14 @@ class MarkerTable:
             raise ValueError("A table of levels has no read counts.")
         return np.nan_to_num(self.levels) * self.depth
 
+    @property
+    def on_cpgs(self) -> "MarkerTable":
+        """With single CpGs in place of pairs. Any other table is returned as it is."""
+        if self.cpg_levels is None:
+            return self
+        markers = self.markers.drop(columns=EVIDENCE, errors="ignore")
+        return MarkerTable(markers, self.names, self.cpg_levels, self.cpg_depth, self.fragments)
+
     def take_markers(self, index: ArrayLike) -> "MarkerTable":
         rows = np.asarray(index)
         markers = self.markers.iloc[rows].reset_index(drop=True)
@@ -53,12 +77,12 @@ class MarkerTable:
         return self._take(self.markers, tuple(names), rows)
 
     def _take(self, markers: pd.DataFrame, names: tuple[str, ...], cells: Any) -> "MarkerTable":
-        depth, fragments = (None if part is None else part[cells] for part in (self.depth, self.fragments))
-        return MarkerTable(markers, names, self.levels[cells], depth, fragments)
+        parts = {name: part[cells] for name, part in vars(self).items() if isinstance(part, np.ndarray)}
+        return replace(self, markers=markers, names=names, **parts)
 
 
-@dataclass(frozen=True, eq=False)
-class Atlas:
+@dataclass(frozen=True, eq=False, repr=False)
+class Atlas(ShownAsTable):
     """Reference methylomes at markers, replicate by replicate."""
 
     replicates: MarkerTable
@@ -96,6 +120,15 @@ class Atlas:
             table.markers, self.cell_types, member @ (np.nan_to_num(table.levels) * weight), member @ weight
         )
         return sums if table.depth is not None else MarkerTable(table.markers, self.cell_types, sums.levels)
+
+    @cached_property
+    def on_cpgs(self) -> "Atlas":
+        return self if self.replicates.cpg_levels is None else replace(self, replicates=self.replicates.on_cpgs)
+
+    def to_frame(self) -> pd.DataFrame:
+        """Each cell type's level at each marker."""
+        levels = pd.DataFrame(self.pooled.levels.T, columns=list(self.cell_types))
+        return pd.concat([self.pooled.markers.reset_index(drop=True), levels], axis=1)
 
     def take_markers(self, index: ArrayLike) -> "Atlas":
         return replace(self, replicates=self.replicates.take_markers(index), unmatched=0)

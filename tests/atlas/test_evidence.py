@@ -106,7 +106,8 @@ def test_a_damaged_cell_is_named(stored):
 
 def test_the_atlas_is_counted_as_the_samples_were(stored, tmp_path):
     rows = "chrom,start,end,evidence,a_meth,a_depth\nchr1,100,150,CpGs,1,2\nchr1,0,50,{},1,2\n"
-    (samples := tmp_path / "samples.csv").write_text(rows.format("U pairs"))
+    both = rows.replace("depth", "depth,a_cpg_pairs_meth,a_cpg_pairs_depth").replace("1,2", "1,2,1,2")
+    (samples := tmp_path / "samples.csv").write_text(both.format("U pairs"))
     atlas = match_markers(read_marker_table(samples), read_atlas(stored))[1]
     assert atlas.replicates.levels.tolist() == [[1, 0], [1, 1], [0, 1]]
     assert atlas.replicates.depth.tolist() == [[10, 20], [10, 20], [10, 30]]

@@ -1,5 +1,6 @@
 """Projects of .pat files."""
 
+import json
 import shutil
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 
 from tests.pat_files import REGIONS, TYPES, write_genome, write_pat, write_uxm_atlas
 from tests.workflow.projects import cytosift, table, write_project
+from workflow_lib.analysis.methods import METHODS as ALL_METHODS
 from workflow_lib.api import deconvolve
 
 METHODS = ["adaptive", "uxm", "fragment"]
@@ -32,8 +34,20 @@ def of_patient(folder, name):
 def test_a_uxm_atlas_serves_every_method(tmp_path):
     atlas = write_uxm_atlas(tmp_path / "Atlas.l4.tsv")
     run(tmp_path, {"sample": ["patient"], "file": ["patient.pat"]}, "results/proportions.tsv", atlas=atlas.name)
-    again = deconvolve(tmp_path / "results/evidence.tsv", atlas, unknowns=0).proportions
-    assert list(again["proportion"]) == list(of_patient(tmp_path, "proportions")["proportion"][:3])
+    own, expected = tmp_path / "results", of_patient(tmp_path, "proportions")["proportion"]
+    every = [*METHODS, *(method for method in ALL_METHODS if method not in METHODS)]
+    again = deconvolve(own / "counts.tsv", own / "atlas.tsv", methods=every, unknowns=0).proportions
+    # svr has an intercept, which leaves it undetermined where the types' levels have one sum at every marker, as here.
+    shares = again.query("method != 'svr'")["proportion"]
+    assert list(shares) == pytest.approx(SHARES * (len(every) - 1), abs=0.04) and again["proportion"].notna().all()
+    assert list(again["proportion"][:9]) == list(expected)
+
+    (second := tmp_path / "second").mkdir()
+    (second / "config").mkdir()
+    config = {"samples": str(own / "counts.tsv"), "atlas": str(own / "atlas.tsv"), "methods": ["uxm"]}
+    (second / "config/config.yaml").write_text(json.dumps(config))
+    cytosift(second, "run", "results/proportions.tsv")
+    assert list(of_patient(second, "proportions")["proportion"]) == list(expected[3:6])
 
 
 def test_copies_of_the_atlas_and_the_controls_give_another_project_the_same_digits(tmp_path):

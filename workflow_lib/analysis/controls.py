@@ -9,9 +9,10 @@ import pandas as pd
 
 from workflow_lib.analysis.groups import group_members
 from workflow_lib.analysis.verdict import FAIL, judge
+from workflow_lib.atlas.evidence import has_pairs
 from workflow_lib.atlas.manifest import read_manifest
 from workflow_lib.atlas.marker_tables import marker_frame, read_marker_table
-from workflow_lib.atlas.matching import match_markers
+from workflow_lib.atlas.matching import match_markers, refuse_other_evidence
 from workflow_lib.atlas.redundancy import redundancy
 from workflow_lib.atlas.stored import read_atlas
 from workflow_lib.errors import InputError
@@ -21,7 +22,7 @@ from workflow_lib.estimators.controls_null import TAIL
 from workflow_lib.estimators.controls_panel import MIN_CONTROLS, Panel, gather, learn_panel
 from workflow_lib.files import StrPath
 from workflow_lib.io.spreadsheet import listing
-from workflow_lib.tables import Atlas, Floats, MarkerTable
+from workflow_lib.tables import EVIDENCE, Atlas, Floats, MarkerTable
 
 log = logging.getLogger(__name__)
 
@@ -68,6 +69,9 @@ def match_controls(
     controls: MarkerTable, samples: MarkerTable | None, atlas: Atlas, manifest: pd.DataFrame | None = None
 ) -> tuple[MarkerTable, Atlas]:
     """The controls and the whole atlas on the markers that both have. `samples` are already matched with that atlas."""
+    if samples is not None and has_pairs(controls.markers) and EVIDENCE not in samples.markers:
+        log.info("The controls are counted by single CpGs, as the samples are.")
+        controls = controls.on_cpgs
     try:
         controls, atlas = match_markers(controls, atlas, manifest)
     except InputError as error:
@@ -75,6 +79,7 @@ def match_controls(
         raise InputError(f"The controls do not fit the atlas's markers. {cause}") from None
     if samples is None:
         return controls, atlas
+    refuse_other_evidence(samples.markers, controls.markers)
     if (controls.depth is None) != (samples.depth is None):
         kinds = ("levels", "read counts") if controls.depth is None else ("read counts", "levels")
         raise InputError("The controls are {}, but the samples are {}. Use controls measured alike.".format(*kinds))
@@ -99,7 +104,7 @@ def learn_controls(
     """`controls` and `atlas` are on the same markers. `qc` has verdicts that knew more than these tables do."""
     if len(controls.names) > MAX_CONTROLS:
         raise InputError(f"There are {len(controls.names):,} controls; the limit is {MAX_CONTROLS:,}. Use fewer.")
-    failed = _failed(judge(controls, atlas)) if controls.names else {}
+    failed = _failed(judge(controls.on_cpgs, atlas.on_cpgs)) if controls.names else {}
     failed |= {
         name: reason for name, reason in (_failed(qc) if qc is not None else {}).items() if name in controls.names
     }

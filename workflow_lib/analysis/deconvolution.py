@@ -12,6 +12,7 @@ import pandas as pd
 from workflow_lib.analysis.detection import detection_calls
 from workflow_lib.analysis.groups import group_members
 from workflow_lib.analysis.methods import (
+    FRAGMENT_METHODS,
     JOINT_METHODS,
     METHODS,
     PAIR_METHODS,
@@ -41,17 +42,17 @@ def deconvolve(
     methods: Sequence[str],
     settings: Settings,
     notes: Mapping[str, Mapping[str, Any]] | None = None,
-    evidence: tuple[MarkerTable, Atlas] | None = None,
 ) -> Results:
-    """`notes` and `evidence` are as for `collect`."""
+    """`notes` are each sample's library metrics."""
+    if not methods:
+        raise InputError(f"No method is given. Choose from: {', '.join(METHODS)}.")
     for method in methods:
         if method not in METHODS:
             raise InputError(f"There is no method '{method}'. {suggest(method, METHODS)}")
     if "purity" in settings.emeth and "emeth" not in methods:
         raise InputError("Only the method emeth uses purity. Choose it, or leave the purity out.")
-    tables = {method: evidence if evidence and method in PAIR_METHODS else (samples, atlas) for method in methods}
-    estimates = {method: estimate(method, *own, settings, notes) for method, own in tables.items()}
-    return collect(samples, atlas, estimates, settings, notes, evidence)
+    estimates = {method: estimate(method, samples, atlas, settings, notes) for method in methods}
+    return collect(samples, atlas, estimates, settings, notes)
 
 
 def estimate(
@@ -62,6 +63,8 @@ def estimate(
     notes: Mapping[str, Mapping[str, Any]] | None = None,
 ) -> Estimate:
     """`notes` are the samples' library metrics, as for `collect`: a sample can fail on those alone."""
+    if method not in PAIR_METHODS:
+        samples, atlas = samples.on_cpgs, atlas.on_cpgs
     if not 2 <= len(atlas.cell_types) <= MAX_CELL_TYPES:
         raise InputError(
             f"The atlas has {len(atlas.cell_types)} cell type(s), but needs from 2 to {MAX_CELL_TYPES}. "
@@ -118,17 +121,15 @@ def collect(
     estimates: Mapping[str, Estimate],
     settings: Settings,
     notes: Mapping[str, Mapping[str, Any]] | None = None,
-    evidence: tuple[MarkerTable, Atlas] | None = None,
 ) -> Results:
-    """One set of tables from the methods' estimates, the headline's first.
-
-    `evidence` is the samples and the atlas counted by fragments, which the results then carry. Verdicts go by CpGs.
-    """
+    """One set of tables from the methods' estimates, the headline's first. Verdicts go by single CpGs."""
     _, lower, upper = next(iter(estimates.values())).values[..., : len(atlas.cell_types)]
-    tumour = _credible(_tumour(estimates.get("emeth")), samples, atlas)
-    qc = judge(samples, atlas, notes or {}, widths=upper - lower, tumour=tumour)
-    samples, atlas = evidence or (samples, atlas)
-    qc.insert(list(qc).index("fit") + 1, "evidence", describe_evidence(samples))
+    cpgs = samples.on_cpgs, atlas.on_cpgs
+    tumour = _credible(_tumour(estimates.get("emeth")), *cpgs)
+    qc = judge(*cpgs, notes or {}, widths=upper - lower, tumour=tumour)
+    evidence = describe_evidence(samples if estimates.keys() & set(PAIR_METHODS) else samples.on_cpgs)
+    evidence = "fragments" if estimates.keys() & set(FRAGMENT_METHODS) else evidence
+    qc.insert(list(qc).index("fit") + 1, "evidence", evidence)
     for name, reasons in qc.loc[qc["verdict"] == "fail", ["sample", "reasons"]].to_numpy():
         log.warning("Do not use the proportions of sample '%s': %s.", name, reasons)
 

@@ -13,12 +13,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from workflow_lib.errors import InputError
 from workflow_lib.io.spreadsheet import listing
 from workflow_lib.tables import Atlas, Floats, MarkerTable
 
 if TYPE_CHECKING:
-    from workflow_lib.analysis.fragment_methods import FragmentData
+    from workflow_lib.calls.fragments import Fragments
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +29,7 @@ class Settings:
     cell_groups: Mapping[str, Sequence[str]] = field(default_factory=dict)
     celfie: Mapping[str, Any] = field(default_factory=dict)  # keywords of fit_celfie
     emeth: Mapping[str, Any] = field(default_factory=dict)  # keywords of fit_emeth, `purity` among them
-    fragments: "FragmentData | None" = None
+    fragments: "Sequence[Fragments] | None" = None  # each sample's, cut to the atlas's markers row for row
     failed: Collection[str] = ()  # samples that must not shape what a method learns from the cohort
 
 
@@ -125,9 +124,7 @@ def _regression(method: str, samples: MarkerTable, atlas: Atlas, plan: IntervalP
 def _on_fragments(method: str, samples: MarkerTable, atlas: Atlas, plan: IntervalPlan, settings: Settings) -> Estimate:
     from workflow_lib.analysis.fragment_methods import fit_cohort
 
-    if settings.fragments is None:
-        raise InputError(f"'{method}' needs reads, alignments or .pat files, not tables of counts or levels.")
-    return _without_limits(fit_cohort(method, samples.names, atlas, settings.fragments), plan, {})
+    return _without_limits(fit_cohort(method, samples, atlas, settings.fragments), plan, {})
 
 
 JOINT_METHODS = ("celfie", "emeth", "svr")  # these learn from the cohort

@@ -1,20 +1,20 @@
 """What a deconvolution gives."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 
+from workflow_lib.errors import InputError, suggest
 from workflow_lib.files import StrPath
 from workflow_lib.io.spreadsheet import read_written_table, write_table
-from workflow_lib.outputs import replacing_analysis
-from workflow_lib.tables import Atlas, MarkerTable
+from workflow_lib.tables import Atlas, MarkerTable, ShownAsTable
 
 
-@dataclass(frozen=True, eq=False)
-class Results:
+@dataclass(frozen=True, eq=False, repr=False)
+class Results(ShownAsTable):
     samples: MarkerTable
     atlas: Atlas  # on the same markers as `samples`, in the same order
     proportions: pd.DataFrame  # sample method cell_type proportion lower upper verdict; the headline method first
@@ -33,10 +33,23 @@ class Results:
     monitoring: pd.DataFrame | None = None
     evidence: pd.DataFrame | None = None  # from .pat files: `samples` as a count table
 
-    def write(self, folder: StrPath) -> None:
-        """Write each table as TSV, in place of any earlier analysis in the folder."""
-        with replacing_analysis(folder) as draft:
-            self.write_tables(draft)
+    def to_frame(self, method: str | None = None) -> pd.DataFrame:
+        """A row per sample: its verdict, any types raised against controls, and the first method's proportions."""
+        rows = self.of_method(method).proportions
+        shares = rows.pivot(index="sample", columns="cell_type", values="proportion")[rows["cell_type"].unique()]
+        table = self.qc.set_index("sample")[["verdict"]]
+        if self.excess is not None:
+            raised = self.excess[self.excess["call"] == "raised"].groupby("sample")["cell_type"].agg(", ".join)
+            table["raised"] = raised.reindex(table.index, fill_value="")
+        return pd.concat([table, shares], axis=1)
+
+    def of_method(self, method: str | None) -> Self:
+        """With the proportions of one method alone, by default the first."""
+        methods = list(self.proportions["method"].unique())
+        if (method := method or methods[0]) not in methods:
+            raise InputError(f"The method '{method}' was not run. {suggest(method, methods)}")
+        grouped = None if self.grouped is None else self.grouped[self.grouped["method"] == method]
+        return replace(self, proportions=self.proportions[self.proportions["method"] == method], grouped=grouped)
 
     def write_tables(self, folder: StrPath) -> None:
         details = {f"{method}/{name}": table for method, own in self.details.items() for name, table in own.items()}

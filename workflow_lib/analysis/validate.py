@@ -11,7 +11,7 @@ from workflow_lib.analysis.groups import group_members
 from workflow_lib.errors import InputError, suggest
 from workflow_lib.estimators.adaptive import fit_adaptive
 from workflow_lib.estimators.adaptive_replicates import pool_donors
-from workflow_lib.tables import Atlas, Floats
+from workflow_lib.tables import Atlas, Floats, ShownAsTable
 
 DISTINCT_LEVEL, FEW_MARKERS = 0.2, 10
 CONFUSED = 0.1  # the share of a held-out replicate that is given to one other type
@@ -24,13 +24,17 @@ MAX_DEPTH = 1e7  # a need beyond this is given as infinite
 Z_DETECTION = 3.29  # standard errors, for 5% false alarms and 5% misses
 
 
-@dataclass(frozen=True, eq=False)
-class Validation:
+@dataclass(frozen=True, eq=False, repr=False)
+class Validation(ShownAsTable):
     """A value that needs donors which the atlas lacks is NaN."""
 
     types: pd.DataFrame  # cell_type (then each group) replicates recovered error coverage false_signal, and TARGETS
     confusion: pd.DataFrame  # cell_type estimated_as proportion, for the types that have replicates
     confusable: pd.DataFrame  # as from `confusable_types`, and the pairs whose held-out replicates are confused
+    planning: pd.DataFrame | None = None  # with controls: cell_type depth detection_limit
+
+    def to_frame(self) -> pd.DataFrame:
+        return self.types
 
 
 def validate_atlas(

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from workflow_lib.atlas.evidence import has_pairs
 from workflow_lib.atlas.manifest import read_manifest
 from workflow_lib.atlas.marker_tables import read_marker_table
 from workflow_lib.atlas.matching import drop_repeats, match_markers
@@ -67,6 +69,8 @@ def gather_columns(paths: Sequence[str], names: Sequence[str]) -> MarkerTable:
     for path, name in zip(paths, names, strict=True):
         wanted.setdefault(path, []).append(name)
     tables = [_columns(path, own) for path, own in wanted.items()]
+    if not all(has_pairs(table.markers) for table in tables):
+        tables = [table.on_cpgs for table in tables]
     if len({(table.depth is None, *table.markers) for table in tables}) > 1:
         raise InputError(
             f"{listing(wanted)} mix counts with levels, probes with regions, or fragments with single CpGs. "
@@ -74,23 +78,23 @@ def gather_columns(paths: Sequence[str], names: Sequence[str]) -> MarkerTable:
         )
     markers = reduce(lambda union, other: pd.concat([union, other]).drop_duplicates(), (t.markers for t in tables))
     keys = pd.MultiIndex.from_frame(markers)
-    levels = np.full((len(names), len(keys)), np.nan)
-    depth = None if tables[0].depth is None else np.zeros(levels.shape)
+    empty = {"levels": np.nan, "depth": 0.0, "cpg_levels": np.nan, "cpg_depth": 0.0}
+    shape = len(names), len(keys)
+    parts = {part: np.full(shape, value) for part, value in empty.items() if getattr(tables[0], part) is not None}
     row_of = {name: row for row, name in enumerate(names)}
     for table in tables:
         cells = np.ix_(
             [row_of[name] for name in table.names], keys.get_indexer(pd.MultiIndex.from_frame(table.markers))
         )
-        levels[cells] = table.levels
-        if depth is not None:
-            depth[cells] = table.depth
-    return MarkerTable(markers.reset_index(drop=True), tuple(names), levels, depth)
+        for part, values in parts.items():
+            values[cells] = getattr(table, part)
+    return MarkerTable(markers.reset_index(drop=True), tuple(names), **parts)
 
 
 def _columns(path: str, names: Sequence[str]) -> MarkerTable:
     table = drop_repeats(read_marker_table(path), f"table {path}")
     if len(table.names) == len(names) == 1:
-        return MarkerTable(table.markers, tuple(names), table.levels, table.depth)
+        return replace(table, names=tuple(names), fragments=None)
     if absent := sorted(set(names).difference(table.names)):
         raise InputError(
             f"{path} has no column for {listing(absent)}, only {listing(table.names)}. Use its names in the sheet."

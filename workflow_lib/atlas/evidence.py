@@ -3,8 +3,12 @@
 Most types have scattered unmethylated CpGs at another type's marker, but seldom two on one molecule. So the share of
 pairs that are wholly unmethylated has a far lower background than the level has. It is a mean over fragments, and so
 mixes linearly, as levels do. Turned so that high means methylated, it goes in an ordinary count table.
+
+In a file, NAME_meth and NAME_depth stay the counts of single CpGs, and pairs have headings of their own. So no edit of
+the file can make pairs pass for CpGs.
 """
 
+import logging
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
@@ -15,12 +19,16 @@ from numpy.typing import NDArray
 from workflow_lib.atlas.own_markers import median_levels
 from workflow_lib.calls.fragments import Fragments
 from workflow_lib.errors import InputError
+from workflow_lib.files import StrPath
 from workflow_lib.tables import EVIDENCE, Atlas, Floats, MarkerTable
+
+log = logging.getLogger(__name__)
 
 Kinds = NDArray[np.object_]  # (n_markers,)
 
 CPGS, U_PAIRS, M_PAIRS = "CpGs", "U pairs", "M pairs"
 UXM_KINDS = tuple(f"{direction}{min_cpgs}" for direction in "UM" for min_cpgs in range(3, 10))
+PAIRS_ENDING = "_cpg_pairs"  # of a name in a file
 KINDS = (CPGS, U_PAIRS, M_PAIRS, *UXM_KINDS)
 # A fragment with one CpG counts as that CpG. Some weight keeps short reads of use; much would let their higher
 # background pass for a cell type wherever a sample's fragments are shorter than the controls'.
@@ -41,8 +49,60 @@ def with_evidence(markers: pd.DataFrame, kinds: Kinds) -> pd.DataFrame:
     return plain if (kinds == CPGS).all() else plain.assign(**{EVIDENCE: kinds})
 
 
+def has_pairs(markers: pd.DataFrame) -> bool:
+    return EVIDENCE in markers and bool(markers[EVIDENCE].isin([U_PAIRS, M_PAIRS]).any())
+
+
+def has_classes(markers: pd.DataFrame) -> bool:
+    """Whether it counts a UXM atlas's classes of fragments."""
+    return EVIDENCE in markers and bool(markers[EVIDENCE].isin(UXM_KINDS).any())
+
+
 def describe_evidence(table: MarkerTable) -> str:
     return "fragments" if EVIDENCE in table.markers else "levels" if table.depth is None else CPGS
+
+
+def spread_pairs(table: MarkerTable) -> MarkerTable:
+    """As a file holds it: each name's CpGs, then each name's pairs."""
+    if table.depth is None or table.cpg_levels is None or table.cpg_depth is None or not has_pairs(table.markers):
+        return table
+    names = (*table.names, *(name + PAIRS_ENDING for name in table.names))
+    fragments = table.fragments if table.fragments is None else np.vstack([table.fragments] * 2)
+    if fragments is not None:
+        fragments[len(table.names) :] = None
+    levels, depth = np.vstack([table.cpg_levels, table.levels]), np.vstack([table.cpg_depth, table.depth])
+    return MarkerTable(table.markers, names, levels, depth, fragments)
+
+
+def join_pairs(table: MarkerTable, path: StrPath) -> MarkerTable:
+    """The reverse of `spread_pairs`."""
+    paired = [name for name in table.names if name.lower().endswith(PAIRS_ENDING)]
+    if not paired and not has_pairs(table.markers):
+        return table
+    remedy = f"Use the table as cytosift wrote it. To count single CpGs, remove the columns with '{PAIRS_ENDING}'"
+    if not has_pairs(table.markers):
+        raise InputError(
+            f"{path} has counts of pairs of CpGs, such as '{paired[0]}', but no '{EVIDENCE}' column that says which "
+            f"pairs. {remedy}."
+        )
+    pairs_of = {name[: -len(PAIRS_ENDING)]: name for name in paired}
+    names = sorted(set(table.names).difference(paired), key=table.names.index)
+    if odd := sorted(pairs_of.keys() ^ set(names)) or names * (table.depth is None):
+        raise InputError(
+            f"{path}: its '{EVIDENCE}' column says that it counts pairs of CpGs, so it needs {odd[0]}_meth and _depth "
+            f"as well as {odd[0]}{PAIRS_ENDING}_meth and _depth. {remedy} and the '{EVIDENCE}' column."
+        )
+    cpgs, pairs = table.take_names(names), table.take_names([pairs_of[name] for name in names])
+    return replace(cpgs, levels=pairs.levels, depth=pairs.depth, cpg_levels=cpgs.levels, cpg_depth=cpgs.depth)
+
+
+def as_compared(samples: MarkerTable, controls: MarkerTable | None, evidence: str) -> MarkerTable:
+    """The samples' single CpGs, if the setting `evidence` asks for those or the controls have no others."""
+    if evidence != "cpgs" and (controls is None or EVIDENCE in controls.markers):
+        return samples
+    if evidence != "cpgs" and has_pairs(samples.markers):
+        log.warning(MEASURED_ALIKE, "the table of controls")
+    return samples.on_cpgs
 
 
 def with_fragments(references: MarkerTable, fragments: Mapping[str, Fragments]) -> MarkerTable:
@@ -95,8 +155,17 @@ def count_evidence(fragments: Fragments, kinds: Kinds) -> tuple[Floats, Floats]:
 
 def count_cohort(table: MarkerTable, fragments: Iterable[Fragments], kinds: Kinds) -> MarkerTable:
     """The table again, from each of its names' fragments."""
-    counts = np.stack([count_evidence(own, kinds) for own in fragments], axis=1)
-    return MarkerTable.from_counts(with_evidence(table.markers, kinds), table.names, *counts)
+    return with_pairs(table, kinds, *np.stack([count_evidence(own, kinds) for own in fragments], axis=1))
+
+
+def with_pairs(table: MarkerTable, kinds: Kinds, meth: Floats, depth: Floats) -> MarkerTable:
+    """`meth` and `depth` are from `count_evidence`. The table's own counts stay, as those of single CpGs."""
+    cpgs, pairs = table.on_cpgs, MarkerTable.from_counts(with_evidence(table.markers, kinds), table.names, meth, depth)
+    return replace(pairs, fragments=table.fragments, cpg_levels=cpgs.levels, cpg_depth=cpgs.depth)
+
+
+def can_count_pairs(atlas: Atlas) -> bool:
+    return keeps_fragments(atlas) or has_pairs(atlas.replicates.markers)
 
 
 def counted_as(atlas: Atlas, kinds: Kinds) -> Atlas:
@@ -104,26 +173,31 @@ def counted_as(atlas: Atlas, kinds: Kinds) -> Atlas:
     table = atlas.replicates
     if (kinds == (own := evidence_of(table.markers))).all():
         return atlas
+    if (kinds == CPGS).all() and table.cpg_levels is not None:
+        return atlas.on_cpgs
     if not keeps_fragments(atlas) or np.isin(kinds, UXM_KINDS).any():
         raise InputError(mismatch(kinds, own, "atlas"))
-    recounted = count_cohort(table, (own for _, own in stored_fragments(atlas)), kinds)
-    return replace(atlas, replicates=replace(recounted, fragments=table.fragments))
+    return replace(atlas, replicates=count_cohort(table, (own for _, own in stored_fragments(atlas)), kinds))
 
 
 def mismatch(samples: Kinds, others: Kinds, owner: str) -> str:
-    """Why the samples cannot go with the atlas or the controls, and what to do."""
+    """Why the samples cannot go with the atlas or the controls, and what to do.
+
+    Pairs and single CpGs are never the cause, since a table of pairs holds its CpGs too.
+    """
     differ = samples != others
     kinds = samples[differ.argmax()], others[differ.argmax()]
     words = ["single CpGs" if kind == CPGS else f"fragments ('{kind}')" for kind in kinds]
-    if (samples == CPGS).all():
+    classed = [np.isin(side, UXM_KINDS).any() for side in (samples, others)]
+    if classed == [False, True] and owner == "atlas":
         advice = (
-            "Give the samples as reads, alignments or .pat files, or as a run's evidence.tsv rather than its "
-            f"counts.tsv; or else give CpG counts for the {owner} too."
+            "A UXM atlas counts its own classes of fragments. Give the samples as .pat files, reads or alignments, or "
+            f"as a table that a run with this atlas wrote, with its '{EVIDENCE}' column."
         )
-    elif (others == CPGS).all():
-        advice = f"Give the samples as CpG counts, as in a run's counts.tsv, or give the {owner} with fragments."
+    elif classed == [True, False] and owner == "atlas":
+        advice = "The samples were counted for a UXM atlas. Use that atlas, or count them again for this one."
     else:
-        advice = "They were counted for different atlases. Count both for one."
+        advice = "They were counted for different atlases. Count both for the one that is in use."
     return (
         f"At {differ.sum():,} of {len(differ):,} markers the evidence differs: {words[0]} in the samples, but "
         f"{words[1]} in the {owner}. These cannot be compared. {advice}"

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from workflow_lib.atlas.evidence import KINDS, evidence_of, with_evidence
+from workflow_lib.atlas.evidence import KINDS, evidence_of, join_pairs, spread_pairs, with_evidence
 from workflow_lib.calls.detect import has_call_headings
 from workflow_lib.calls.fragments import CELL
 from workflow_lib.errors import InputError
@@ -74,7 +74,7 @@ def parse_marker_table(table: Table) -> MarkerTable:
             "Only `cytosift deconvolve --samples` with no reference reads that. For other uses, split it before "
             f"column {min(blocks[1].keys) + 1}; or, if it is one table, remove the repeated coordinates."
         )
-    return _read_blocks(table, blocks)[0]
+    return join_pairs(_read_blocks(table, blocks)[0], table.path)
 
 
 def read_joined(path: StrPath) -> tuple[MarkerTable, MarkerTable]:
@@ -129,6 +129,7 @@ def write_marker_table(path: StrPath, table: MarkerTable, *, comments: tuple[str
 
 def marker_frame(table: MarkerTable) -> pd.DataFrame:
     """With the columns of its file."""
+    table = spread_pairs(table)
     if table.depth is None:
         values = pd.DataFrame(table.levels.T, columns=table.names, copy=False)
     else:

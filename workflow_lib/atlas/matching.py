@@ -7,7 +7,19 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from workflow_lib.atlas.evidence import CPGS, UXM_KINDS, Kinds, choose_evidence, counted_as, evidence_of, mismatch
+from workflow_lib.atlas.evidence import (
+    CPGS,
+    MEASURED_ALIKE,
+    UXM_KINDS,
+    Kinds,
+    can_count_pairs,
+    choose_evidence,
+    counted_as,
+    evidence_of,
+    has_classes,
+    has_pairs,
+    mismatch,
+)
 from workflow_lib.atlas.own_markers import count_own, with_losses
 from workflow_lib.errors import InputError
 from workflow_lib.genome.intervals import rows_by_contig
@@ -40,6 +52,9 @@ def match_markers(
     Regions match if their coordinates are equal. Single CpGs, and probes placed by `manifest`, are pooled over
     the other table's regions. The atlas is counted as the samples were, by CpGs or by fragments.
     """
+    if has_pairs(samples.markers) and not can_count_pairs(atlas) and not has_classes(atlas.replicates.markers):
+        log.warning(MEASURED_ALIKE, "the atlas")
+        samples = samples.on_cpgs
     samples = drop_repeats(samples, "samples")
     reference = drop_repeats(atlas.replicates, "atlas")
     links = _link(samples.markers, reference.markers, manifest)
@@ -77,8 +92,9 @@ def evidence_for(atlas: Atlas, given: MarkerTable | None = None) -> Kinds:
 
 
 def refuse_other_evidence(samples: pd.DataFrame, controls: pd.DataFrame) -> None:
-    """Given both tables' markers."""
-    if (EVIDENCE in samples or EVIDENCE in controls) and ("probe" in samples) == ("probe" in controls):
+    """Given both tables' markers. Where only one has pairs, its single CpGs serve."""
+    stated = (has_pairs(samples) and has_pairs(controls)) or has_classes(samples) or has_classes(controls)
+    if stated and ("probe" in samples) == ("probe" in controls):
         rows, others = _equal(_keys(samples), _keys(controls))
         kinds = evidence_of(samples)[rows], evidence_of(controls)[others]
         if (kinds[0] != kinds[1]).any():

@@ -22,6 +22,7 @@ from workflow_lib.tables import REGION, Floats
 
 DESCRIPTIVE = ("startcpg", "endcpg", "target", "name", "direction")
 CPG_NUMBERS = ["startCpG", "endCpG"]
+MIN_CPGS = "min_cpgs"
 MIN_PLACED = 0.9  # of markers; on another build about 1 in 100 fits by chance
 
 
@@ -55,7 +56,7 @@ def read_uxm_atlas(path: StrPath, genome: Genome | None = None, types: TypeChoic
         )
     table = read_table(path)
     column = {heading_key(name): table[name] for name in table.columns}
-    taken = {*DESCRIPTIVE, *chain(*HEADINGS)}
+    taken = {*DESCRIPTIVE, heading_key(MIN_CPGS), *chain(*HEADINGS)}
     cell_types = tuple(name for name in table.columns if heading_key(name) not in taken)
     if len(cell_types) < 2:
         raise InputError(f"{path} needs two or more cell types, a column each.")
@@ -89,25 +90,44 @@ def read_uxm_atlas(path: StrPath, genome: Genome | None = None, types: TypeChoic
     return UxmAtlas(markers[keep].reset_index(drop=True), cell_types, shares[keep].T.copy(), _min_cpgs(path), lost)
 
 
+def copy_uxm_atlas(source: StrPath, path: StrPath) -> None:
+    write_table(path, read_table(source), comments=_comments(path, _min_cpgs(source)))
+
+
 def write_uxm_atlas(path: StrPath, atlas: UxmAtlas) -> None:
-    """As UXM itself reads it."""
+    """As UXM itself reads it, if the name has its `l`."""
     markers = atlas.markers
     table = pd.DataFrame({"chr": markers["chrom"], "start": markers["start"] + 1, "end": markers["end"]})
     name = table["chr"] + ":" + table["start"].astype(str) + "-" + table["end"].astype(str)
     table = table.join(markers[CPG_NUMBERS]).assign(
         target=markers["cell_type"], name=name, direction=markers["direction"]
     )
-    write_table(path, table.join(pd.DataFrame(atlas.shares.T, columns=list(atlas.cell_types))))
+    shares = pd.DataFrame(atlas.shares.T, columns=list(atlas.cell_types))
+    write_table(path, table.join(shares), comments=_comments(path, atlas.min_cpgs))
+
+
+def _comments(path: StrPath, min_cpgs: int) -> list[str]:
+    """UXM reads no comments, so there is one only where the name does not do."""
+    return [] if _named_lengths(path) == {str(min_cpgs)} else [f"{MIN_CPGS}: {min_cpgs}"]
+
+
+def _named_lengths(path: StrPath) -> set[str]:
+    return set(re.findall(r"(?<![a-z])l([3-9])(?!\d)", Path(path).name.lower()))
 
 
 def _min_cpgs(path: StrPath) -> int:
-    stated = set(re.findall(r"(?<![a-z])l([3-9])(?!\d)", Path(path).name.lower()))
-    if len(stated) != 1:
+    """From a comment or a column, or else from the file's name."""
+    table = Table(path)
+    stated = set(re.findall(rf"{MIN_CPGS}:\s*(\d+)", " ".join(table.preamble)))
+    if MIN_CPGS in table.header:
+        stated |= set(read_table(path)[MIN_CPGS])
+    stated = stated or _named_lengths(path)
+    if len(stated) != 1 or not re.fullmatch("[3-9]", number := stated.pop()):
         raise InputError(
-            f"{path}: a UXM atlas's file name must say how many CpGs its fragments needed, as the l4 in "
-            "Atlas.U25.l4.hg38.tsv does. Rename the file; the published atlases are all l4."
+            f"{path}: a UXM atlas must say how many CpGs its fragments needed, from 3 to 9, as the l4 in the file name "
+            f"Atlas.U25.l4.hg38.tsv does. Rename the file, or add a column '{MIN_CPGS}'; the published atlases have 4."
         )
-    return int(stated.pop())
+    return int(number)
 
 
 def _check_build(path: StrPath, markers: pd.DataFrame, n_cpgs: Floats, genome: Genome) -> None:

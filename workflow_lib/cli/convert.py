@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from workflow_lib.cli.options import refuse_overwriting
-from workflow_lib.errors import InputError
 from workflow_lib.fastq.kits import KITS
 
 log = logging.getLogger(__name__)
@@ -25,38 +24,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from workflow_lib.atlas.public import fetch_genome
     from workflow_lib.calls.bedgraph import write_bedgraph
     from workflow_lib.calls.cpgs import write_calls
-    from workflow_lib.calls.reader import read_call_file
-    from workflow_lib.genome.fasta import open_genome
-    from workflow_lib.project.counting import named_build
-    from workflow_lib.project.kinds import file_kind
+    from workflow_lib.project.counting import open_fasta
+    from workflow_lib.project.one_file import read_sample
 
     refuse_overwriting([args.file, args.file2, args.genome, args.chain], [args.out])
-    kind = file_kind(args.file, args.format)
-    if kind == "fastq":
-        raise InputError(f"{args.file} is a FASTQ file. List it in a project's sheet, and use `cytosift run`.")
-    if kind == "table":
-        raise InputError(
-            f"{args.file} is a table of samples at markers. Use `cytosift deconvolve`. If it has one sample's counts "
-            "at each CpG instead, name its columns, as in --format 'chrom=1 pos=2 meth=3 depth=4'."
-        )
-    fasta = fetch_genome(args.genome) if named_build(args.genome) else args.genome
-    genome = open_genome(fasta) if fasta else None
     notes: dict[str, Any] = {}
-    if kind == "calls":
-        if args.kit:
-            raise InputError(f"{args.file} holds calls, which a kit no longer changes. Leave --kit out.")
-        blocks = read_call_file(args.file, args.file2, genome=genome, format=args.format, chain=args.chain, notes=notes)
-    elif genome is None or args.chain or args.file2:
-        raise InputError(f"{args.file} holds alignments. Give it alone, with the --genome that it was aligned to.")
-    else:
-        from workflow_lib.caller.counts import call_alignments
-        from workflow_lib.fastq.kits import Kit
-
-        kit = KITS[args.kit] if args.kit else Kit()
-        blocks = call_alignments([args.file], genome, kit, threads=args.threads, notes=notes)
+    options = args.format, args.chain, args.kit
+    blocks = read_sample(args.file, args.file2, open_fasta(args.genome), *options, notes=notes, threads=args.threads)
     if args.out.suffix == ".parquet":
         write_calls(args.out, blocks, notes)
     else:

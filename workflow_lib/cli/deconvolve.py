@@ -3,16 +3,11 @@
 import argparse
 import logging
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from workflow_lib.cli.options import add_cell_groups, add_type_choice, cell_groups, refuse_overwriting
-from workflow_lib.errors import InputError, raise_problems
-from workflow_lib.outputs import own_files, refuse_users_files, replacing_analysis
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from workflow_lib.analysis.results import Results
+from workflow_lib.errors import InputError
+from workflow_lib.outputs import own_files, refuse_users_files
 
 log = logging.getLogger(__name__)
 
@@ -85,8 +80,8 @@ def unknowns(text: str) -> int | str:
 
 
 def run(args: argparse.Namespace) -> None:
-    from workflow_lib.api import deconvolve
-    from workflow_lib.io.sample_tables import read_cell_types, read_per_sample
+    from workflow_lib.api import deconvolve, write_report
+    from workflow_lib.io.sample_tables import read_per_sample
 
     methods = list(dict.fromkeys(name.lower() for text in args.method or ["adaptive"] for name in text.split(",")))
     given = {
@@ -100,54 +95,22 @@ def run(args: argparse.Namespace) -> None:
     inputs = [path for path in named if path and Path(path).is_file()]
     refuse_overwriting(inputs, own_files(args.out))
     refuse_users_files(args.out, ["proportions.tsv", "qc.tsv", *["report.html"] * (not args.no_report)])
-    sheet = read_per_sample(args.sheet) if args.sheet else None
-    if sheet is not None:
-        from workflow_lib.stats.study import StudySettings, check_study
-
-        raise_problems([f"{args.sheet}: {text}" for text in check_study(sheet, StudySettings(**given["statistics"]))])
-
-    settings = {"methods": methods, "unknowns": args.unknowns, "seed": args.seed, "cell_groups": cell_groups(args)}
-    settings |= {"celfie": given["celfie"], "emeth": given["emeth"], "evidence": args.evidence}
-    settings |= {name: vars(args)[name] for name in ("include_types", "exclude_types") if vars(args)[name]}
-    cell_types, donors = read_cell_types(args.cell_types) if args.cell_types else (None, None)
+    sheet_has_purity = "emeth" in methods and args.sheet and "purity" in read_per_sample(args.sheet)
+    same = ("cell_types", "include_types", "exclude_types", "unknowns", "manifest", "seed", "controls", "sheet")
     results = deconvolve(
         args.samples,
         args.reference,
-        cell_types=cell_types,
-        donors=donors,
-        purity=args.purity or (args.sheet if sheet is not None and "purity" in sheet and "emeth" in methods else None),
-        manifest=args.manifest,
-        controls=args.controls,
+        methods=methods,
+        purity=args.purity or (args.sheet if sheet_has_purity else None),
+        cell_groups=cell_groups(args),
         genome=args.genome,
         format=args.format,
-        sheet=args.sheet,
+        evidence=args.evidence,
+        celfie=given["celfie"],
+        emeth=given["emeth"],
         statistics=given["statistics"],
-        **settings,
+        **{name: getattr(args, name) for name in same},
     )
-    with replacing_analysis(args.out) as draft:
-        results.write_tables(draft)
-        if sheet is not None or not args.no_report:
-            _report(draft, not args.no_report, results, sheet, settings | {"statistics": given["statistics"]}, inputs)
-    log.info("Wrote %s", args.out / ("proportions.tsv" if args.no_report else "report.html"))
-
-
-def _report(
-    folder: Path,
-    page: bool,
-    results: "Results",
-    sheet: "pd.DataFrame | None",
-    settings: dict[str, Any],
-    inputs: list[str],
-) -> None:
-    from workflow_lib.stats.findings import StudySettings, analyse, write_findings
-
-    findings = analyse(results, sheet, StudySettings(**settings["statistics"]))
-    write_findings(folder, findings)
-    if page:
-        from workflow_lib.files import sha256
-        from workflow_lib.report.page import write_report
-        from workflow_lib.report.provenance import library_versions
-
-        checksums = {path: sha256(path) for path in inputs}
-        provenance = {"settings": settings, "inputs": checksums, "versions": library_versions(), "multiqc": None}
-        write_report(folder, results, findings, provenance)
+    if args.no_report:
+        results.write(args.out)
+    log.info("Wrote %s", args.out / "proportions.tsv" if args.no_report else write_report(results, args.out))

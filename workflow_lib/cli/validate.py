@@ -11,10 +11,7 @@ from workflow_lib.errors import InputError, raise_problems
 from workflow_lib.outputs import VALIDATION, own_files, refuse_users_files, remove
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from workflow_lib.atlas.type_choice import TypeChoice
-    from workflow_lib.tables import Atlas
 
 log = logging.getLogger(__name__)
 
@@ -37,11 +34,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from workflow_lib.analysis.atlas_doubts import log_doubts
-    from workflow_lib.analysis.reference_checks import check_references
-    from workflow_lib.analysis.validate import validate_atlas
+    from workflow_lib.api import validate
     from workflow_lib.atlas.type_choice import TypeChoice
     from workflow_lib.io.spreadsheet import listing, write_table
+    from workflow_lib.project.arguments import named_build
 
     reference, build, groups, out = args.reference, args.build, cell_groups(args), args.out
     types = TypeChoice(args.include_types, args.exclude_types)
@@ -56,11 +52,18 @@ def run(args: argparse.Namespace) -> None:
     )
     if out:
         refuse_users_files(out, [path.name for path in paths.values()] + ["planning.tsv"] * bool(args.controls))
-    atlas = _read(reference, build, args.cell_types, types)
-    check_references(atlas)
-    background = [name.strip() for name in args.background.split(",") if name.strip()]
-    plan = _plan(args.controls, args.manifest, atlas, groups) if args.controls else None
-    found = validate_atlas(atlas, groups, background, args.seed)
+    found = validate(
+        reference,
+        args.cell_types,
+        include_types=types.include,
+        exclude_types=types.exclude,
+        cell_groups=groups,
+        background=[name.strip() for name in args.background.split(",") if name.strip()],
+        controls=args.controls,
+        manifest=args.manifest,
+        genome=named_build(build),
+        seed=args.seed,
+    )
 
     if out:
         remove(out, own_files(out, VALIDATION))
@@ -70,7 +73,7 @@ def run(args: argparse.Namespace) -> None:
     if single := found.types["cell_type"][found.types["recovered"].isna()].tolist():
         print(f"No donor can be held out for {listing(single)}, so the error there is not known.")
     print("Depths allow for counting error alone. No depth removes the false signal, which comes from donors.")
-    if plan is not None:
+    if (plan := found.planning) is not None:
         print(
             "\nThe excess over the controls that is called 19 times in 20, by the sample's median depth at the markers:"
         )
@@ -83,20 +86,9 @@ def run(args: argparse.Namespace) -> None:
         if plan_path:
             write_table(plan_path, plan)
             log.info("Wrote %s", plan_path)
-    log_doubts(atlas)
     for name, path in paths.items():
         write_table(path, getattr(found, name).round(6))
         log.info("Wrote %s", path)
-
-
-def _plan(controls: str, manifest: str | None, atlas: "Atlas", groups: dict[str, list[str]]) -> "pd.DataFrame":
-    from workflow_lib.analysis.controls import learn_controls, match_controls
-    from workflow_lib.analysis.planning import plan_depths
-    from workflow_lib.atlas.manifest import read_manifest
-    from workflow_lib.atlas.marker_tables import read_marker_table
-
-    probes = read_manifest(manifest) if manifest else None
-    return plan_depths(learn_controls(*match_controls(read_marker_table(controls), None, atlas, probes), groups))
 
 
 def _of_project() -> tuple[str, str, dict[str, list[str]], "TypeChoice"]:
@@ -120,21 +112,3 @@ def _of_project() -> tuple[str, str, dict[str, list[str]], "TypeChoice"]:
             raise InputError(f"The choice of cell types has changed. First run `cytosift run {PROJECT_ATLAS}`.")
         types = TypeChoice()
     return config.get("atlas", PROJECT_ATLAS), config["build"], config["cell_groups"], types
-
-
-def _read(reference: str, build: str | None, cell_types: str | None, types: "TypeChoice") -> "Atlas":
-    from workflow_lib.analysis.fragment_methods import shares_as_levels
-    from workflow_lib.atlas.public import ATLASES, fetch_atlas
-    from workflow_lib.atlas.stored import read_atlas
-    from workflow_lib.atlas.uxm_atlas import is_uxm_atlas, read_uxm_atlas
-    from workflow_lib.io.downloads import fetch, is_remote
-    from workflow_lib.io.sample_tables import read_cell_types
-
-    path = Path(reference).expanduser()
-    if reference in ATLASES and not path.is_file():
-        path = fetch_atlas(reference, build)
-    elif is_remote(reference):
-        path = fetch(reference)
-    if is_uxm_atlas(path) and not cell_types:
-        return shares_as_levels(read_uxm_atlas(path, types=types))
-    return types.apply(read_atlas(path, *read_cell_types(cell_types)) if cell_types else read_atlas(path))

@@ -10,7 +10,7 @@ from pathlib import Path
 from workflow_lib.analysis.groups import group_members
 from workflow_lib.analysis.reference_checks import check_references
 from workflow_lib.atlas.cohort import gather_columns
-from workflow_lib.atlas.evidence import MEASURED_ALIKE
+from workflow_lib.atlas.evidence import MEASURED_ALIKE, has_classes
 from workflow_lib.atlas.marker_tables import read_marker_table
 from workflow_lib.atlas.matching import refuse_other_evidence
 from workflow_lib.atlas.stored import read_atlas
@@ -23,10 +23,11 @@ from workflow_lib.files import atomic
 from workflow_lib.genome.contigs import build_key
 from workflow_lib.genome.fasta import CHR1_LENGTHS, Genome, open_genome
 from workflow_lib.io.spreadsheet import listing
+from workflow_lib.project.arguments import as_atlas, as_manifest
 from workflow_lib.project.model import Project
 from workflow_lib.project.provenance import digest, fingerprints
 from workflow_lib.project.sheets import Lane, Sample
-from workflow_lib.tables import EVIDENCE, Atlas
+from workflow_lib.tables import EVIDENCE, Atlas, MarkerTable
 
 log = logging.getLogger(__name__)
 
@@ -110,13 +111,26 @@ def _check_atlas(project: Project, genome: Genome | None) -> None:
 
 def _check_controls(project: Project, genome: Genome | None) -> None:
     files = {setting: path for setting, path in project.files.items() if Path(path).exists()}
-    if "controls" in files:
-        from workflow_lib.analysis.controls import read_controls  # with SciPy, which few runs need this early
+    if "controls" not in files:
+        return
+    from workflow_lib.analysis.controls import match_controls  # with SciPy, which few runs need this early
 
-        if "atlas" in files and not project.uxm_atlas and ("manifest" in files) == ("manifest" in project.files):
-            read_controls(files["controls"], None, files["atlas"], files.get("manifest"))
-        else:
-            read_marker_table(files["controls"])
+    controls = read_marker_table(files["controls"])
+    _check_classes(project, controls, files["controls"])
+    if "atlas" in files and ("manifest" in files) == ("manifest" in project.files):
+        atlas = as_atlas(files["atlas"], types=project.type_choice).atlas
+        match_controls(controls, None, atlas, as_manifest(files.get("manifest")))
+
+
+def _check_classes(project: Project, table: MarkerTable, path: str) -> None:
+    """This needs no atlas, which may be still to download or to build."""
+    if project.uxm_atlas and not has_classes(table.markers):
+        raise InputError(
+            f"{path} was not counted for a UXM atlas, which needs its own classes of fragments. Give a table that a "
+            f"run with this atlas wrote, with its '{EVIDENCE}' column."
+        )
+    if has_classes(table.markers) and not project.uxm_atlas:
+        raise InputError(f"{path} was counted for a UXM atlas. Use that atlas, or count again for this project's.")
 
 
 def _check_evidence(project: Project, genome: Genome | None) -> None:
@@ -128,13 +142,10 @@ def _check_evidence(project: Project, genome: Genome | None) -> None:
     if not lacking and 0 < len(bare := project.without_fragments(project.references)) < len(project.references):
         log.warning("Single CpGs are counted instead of fragments, since the reference %s has none.", listing(bare))
     paths = [sample.files[0] for sample in project.cohort] if tables else []
-    if "controls" not in project.files or not all(map(os.path.exists, [project.files["controls"], *paths])):
-        return
-    controls = read_marker_table(project.files["controls"]).markers
-    if tables:
-        refuse_other_evidence(gather_columns(paths, [sample.name for sample in project.cohort]).markers, controls)
-    elif not project.uses_fragments:
-        refuse_other_evidence(controls.drop(columns=EVIDENCE, errors="ignore"), controls)
+    if paths and all(map(os.path.exists, paths)):
+        _check_classes(project, cohort := gather_columns(paths, [sample.name for sample in project.cohort]), paths[0])
+        if Path(project.files.get("controls", "")).is_file() and project.config["evidence"] == "auto":
+            refuse_other_evidence(cohort.markers, read_marker_table(project.files["controls"]).markers)
 
 
 def _check_tables(project: Project, genome: Genome | None) -> None:

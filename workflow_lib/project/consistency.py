@@ -65,7 +65,8 @@ def _method_conflicts(project: Project) -> Iterator[str]:
     advice = "Give reads, alignments or .pat files on this build, or choose another"
     if project.uxm_atlas and project.config["evidence"] == "cpgs":
         yield "config: a UXM atlas has no counts of single CpGs. Remove 'evidence', or choose another atlas."
-    if lacking := project.without_fragments(project.cohort):
+    # `check` sees whether a table was counted for the UXM atlas.
+    if (lacking := project.without_fragments(project.cohort)) and (project.sums_cohort or not project.uxm_atlas):
         if project.uxm_atlas:
             yield f"config: a UXM atlas needs fragments, which {listing(lacking)} lack. {advice} atlas."
         for method in sorted(set(methods) & set(FRAGMENT_METHODS)):

@@ -2,15 +2,15 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from workflow_lib.analysis.fragment_methods import Counted, FragmentData, classes_as_counts
-from workflow_lib.atlas.evidence import CPGS, Kinds, count_evidence, with_evidence
+from workflow_lib.analysis.fragment_methods import Counted, classes_as_counts
+from workflow_lib.atlas.evidence import CPGS, Kinds, count_evidence, with_evidence, with_pairs
 from workflow_lib.atlas.partial import refuse_other_regions
 from workflow_lib.atlas.sums import sum_over_regions
 from workflow_lib.atlas.uxm_atlas import CPG_NUMBERS, UxmAtlas
@@ -49,7 +49,7 @@ def without_fragments(paths: Sequence[StrPath]) -> list[StrPath]:
 
 
 def sum_files(
-    paths: Sequence[StrPath],
+    files: Mapping[str, StrPath],
     regions: pd.DataFrame,
     kinds: Kinds,
     genome: Genome | None,
@@ -61,9 +61,9 @@ def sum_files(
     cut_from: Sequence[str] = (),
 ) -> Counted:
     """`kinds` says what to count at each of `regions`, beside its CpGs."""
-    names = _names(paths)
+    names, paths = list(files), list(files.values())
     for path in paths:
-        _check(path, genome, format, uxm_atlas, keep_fragments)
+        check_call_file(path, genome, format, uxm_atlas, keep_fragments)
     paired = uxm_atlas is None and bool((kinds != CPGS).any())
     counts, pairs = np.zeros((2, 2, len(paths), len(regions)))
     notes: dict[str, dict[str, Any]] = {name: {} for name in names}
@@ -88,17 +88,16 @@ def sum_files(
             raise InputError(f"{path}: {error}") from None
         progress.update(row + 1)
     plain = regions.reset_index(drop=True)
-    marked = with_evidence(plain, kinds)
-    return Counted(
-        MarkerTable.from_counts(plain if paired else marked, names, *counts),
-        MarkerTable.from_counts(marked, names, *pairs) if paired else None,
-        FragmentData(kept, uxm_atlas) if keep_fragments else None,
-        notes,
-    )
+    table = MarkerTable.from_counts(plain if paired else with_evidence(plain, kinds), names, *counts)
+    return Counted(with_pairs(table, kinds, *pairs) if paired else table, kept if keep_fragments else None, notes)
 
 
-def _check(
-    path: StrPath, genome: Genome | None, format: str | None, uxm_atlas: UxmAtlas | None, needs_fragments: bool
+def check_call_file(
+    path: StrPath,
+    genome: Genome | None,
+    format: str | None,
+    uxm_atlas: UxmAtlas | None = None,
+    needs_fragments: bool = False,
 ) -> None:
     kind = file_kind(os.fspath(path), format)
     if kind == "table":
@@ -124,9 +123,13 @@ def _uncompressed(path: StrPath) -> Path:
     return Path(path).with_suffix("") if Path(path).suffix.lower() in COMPRESSED else Path(path)
 
 
-def _names(paths: Sequence[StrPath]) -> list[str]:
-    names = [_uncompressed(path).stem for path in paths]
+def sample_name(path: StrPath) -> str:
+    return _uncompressed(path).stem
+
+
+def named_files(paths: Sequence[StrPath]) -> dict[str, StrPath]:
+    names = [sample_name(path) for path in paths]
     for name in [name for name, count in Counter(names).items() if count > 1][:1]:
         same = (path for path, own in zip(paths, names, strict=True) if own == name)
         raise InputError(f"{listing(same)} would each be the sample '{name}'. Give each file once, with its own name.")
-    return names
+    return dict(zip(names, paths, strict=True))

@@ -16,6 +16,7 @@ from workflow_lib.analysis.controls import (
     UNLIKE,
 )
 from workflow_lib.analysis.results import Results
+from workflow_lib.atlas.evidence import PAIRS_ENDING, has_pairs
 from workflow_lib.report.wording import NUDGE, percent, several
 
 RAISED, LOWERED, NORMAL = "raised", "lowered", "normal"
@@ -109,7 +110,8 @@ def control_levels(results: Results, names: pd.Index) -> pd.DataFrame:
     table = markers.merge(results.controls, how="left", on=list(markers))
     if results.samples.depth is None:
         return table[list(names)]
-    meth, depth = (table[[f"{name}_{kind}" for name in names]].set_axis(names, axis=1) for kind in ("meth", "depth"))
+    columns = names + PAIRS_ENDING * has_pairs(markers)
+    meth, depth = (table[columns + kind].set_axis(names, axis=1) for kind in ("_meth", "_depth"))
     return meth / depth.where(depth > 0)
 
 

@@ -15,6 +15,7 @@ from workflow_lib.files import StrPath
 from workflow_lib.io.spreadsheet import listing, write_table
 from workflow_lib.stats import comparisons, survival
 from workflow_lib.stats.study import GENOMES_PER_NG, Study, StudySettings, check_study, read_study
+from workflow_lib.tables import ShownAsTable
 
 __all__ = ["Findings", "StudySettings", "analyse", "check_study", "write_findings"]
 
@@ -25,8 +26,8 @@ SIGNIFICANT = 0.05
 _DECIMALS = 6
 
 
-@dataclass(frozen=True, eq=False)
-class Findings:
+@dataclass(frozen=True, eq=False, repr=False)
+class Findings(ShownAsTable):
     """Each table is written to a file of its name, and has no rows if it does not apply."""
 
     study: Study
@@ -38,6 +39,10 @@ class Findings:
     unknowns: pd.DataFrame
     not_tested: pd.DataFrame  # analysis reason
     left_out: pd.DataFrame  # sample reason
+
+    def to_frame(self) -> pd.DataFrame:
+        """The tests of groups, or else of survival, or else why there are none."""
+        return next((table for table in (self.group_tests, self.survival_tests) if len(table)), self.not_tested)
 
 
 def analyse(results: Results, sheet: pd.DataFrame | None, settings: StudySettings) -> Findings:
