@@ -6,8 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.calls.callfiles import Site, cpgs_of, lines, merged, methylome, read, save
+from workflow_lib.api import deconvolve
 from workflow_lib.errors import InputError
+from workflow_lib.project.check import check_project
 from workflow_lib.project.kinds import file_kind
+from workflow_lib.project.loading import load_project
 
 NANOPOLISH = "chromosome start end num_motifs_in_group called_sites called_sites_methylated methylated_frequency x"
 
@@ -68,6 +71,8 @@ def test_dss_as_r_writes_it_and_from_a_bed_file(tmp_path, genome, sites):
     counts = merged(sites)
     rows = [f'"{chrom}" {pos} {depth} {meth}' for (chrom, pos), (meth, depth) in counts.items()]
     assert read(save(tmp_path / "a", ['"chr" "pos" "N" "X"', *rows]), genome) == counts
+    rows = [f'"{chrom}:{pos}",{meth},{depth},"{chrom}",{pos + 1}' for (chrom, pos), (meth, depth) in counts.items()]
+    assert read(save(tmp_path / "a", ['"","X","N","chr","pos"', *rows]), genome) == counts
     with pytest.raises(InputError, match="nothing says what the last two numbers"):
         read(path := save(tmp_path / "a", lines("dss", sites)[1:]), genome)
     assert read(path, genome, format="dss") == counts
@@ -98,6 +103,8 @@ def test_biomodals_5hmc_is_known_by_its_name_or_its_level(tmp_path, genome, site
             read(save(tmp_path / name, lines("report", sites)), genome)
     for name in ("a.CG.num_modc_cxreport.txt.gz", "HMC_1.cov", "5hmC_study.cov"):
         assert read(save(tmp_path / name, lines("report", sites)), genome) == merged(sites)
+    with pytest.raises(InputError, match="'n_5hmc' counts 5hmC"):
+        read(table(tmp_path / "a", "chr start end percent n_5hmC n_C", *lines("cov", sites)), genome)
     low = [Site("chr1", 150 * number, "+", number % 2, 20) for number in range(3000)]
     with pytest.raises(InputError, match="as in a file of 5hmC"):
         read(path := save(tmp_path / "renamed", lines("methyldackel merged", low)), None)
@@ -145,7 +152,7 @@ def test_named_columns(tmp_path, genome, sites, delimiter, format):
         ("chrom=chr pos=at meth=m depth=n", "no single column 'm'. Its headings are chr, at, x, mc, hmc, n"),
         ("chrom=chr pos=at meth=n depth=n", "a column twice"),
         ("chrom=chr pos=at meth=n depth=mc", "more methylated reads"),
-        ("chrom=chr pos=at meth=hmc depth=n", "such as 5hmC"),
+        ("chrom=chr pos=at meth=hmc depth=n", "counts 5hmC"),
         ("chrom=chr start=at meth=mc depth=n", "wrong coordinate base"),
     ],
 )
@@ -153,3 +160,15 @@ def test_named_columns_faults(tmp_path, genome, sites, format, cause):
     rows = [f"{c} {p + 1} x {m} 0 {d}" for c, p, _, m, d in sites]
     with pytest.raises(InputError, match=cause):
         read(table(tmp_path / "a", "chr at x mc hmc n", *rows), genome, format=format)
+
+
+def test_named_columns_in_the_api_and_in_a_sheet(tmp_path, monkeypatch, sites):
+    monkeypatch.chdir(tmp_path)
+    counts = [(chrom, pos) for chrom, pos in merged(sites)][:60]
+    table(tmp_path / "atlas", "chrom start end a b", *(f"{c} {p} {p + 2} {p % 2} {1 - p % 2}" for c, p in counts))
+    table(tmp_path / "s", "chrom start end all mod", *(f"{c} {p} {p + 2} 40 {30 if p % 2 else 10}" for c, p in counts))
+    format = "chrom=chrom start=start meth=mod depth=all"
+    results = deconvolve("s", "atlas", methods="nnls", format=format)
+    assert results.proportions["proportion"].tolist() == pytest.approx([0.75, 0.25])
+    save(tmp_path / "samples.tsv", ["sample\tfile\tformat", f"one\ts\t{format}"])
+    assert not check_project(load_project({"samples": "samples.tsv", "atlas": "atlas"}))

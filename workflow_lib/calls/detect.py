@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
 from workflow_lib.calls.layouts import BASES, LAYOUTS, STRANDS, Layout, counts, layout_chunks, level_disagrees
 from workflow_lib.calls.modifications import CODES, is_other_code, refuse_hmc_name
-from workflow_lib.calls.named_columns import EXAMPLE, named_layout, names_columns
+from workflow_lib.calls.named_columns import EXAMPLE, named_layout, names_columns, refuse_hmc_heading
 from workflow_lib.errors import InputError
 from workflow_lib.io.columns import Head, is_number, read_chunks
 
@@ -35,26 +36,43 @@ def candidate_layouts(head: Head, format: str | None) -> tuple[Head, list[Layout
         return head, [layout]
     for heading in _PER_READ.keys() & head.headings:
         raise InputError(f"{head.path} has a row for each read, not counts for each CpG. {_PER_READ[heading]}")
-    if "beta_est" in head.header:
+    if format in (None, "dss", "dss-zero") and (chrom := _dss_chrom(head.headings)):
+        head, layout = named_layout(head, f"chrom={chrom} pos=pos depth=n meth=x")
+        layouts = [replace(layout, name="dss"), replace(layout, name="dss-zero", base=0)]
+        return head, _of_5mc(head, [layout for layout in layouts if format in (None, layout.name)])
+    if "beta_est" in head.header and not head.line.rstrip("\r\n").endswith("\t"):
         head = head.by_delimiter()  # rastair may leave that column empty
     if kind := re.search(r'description=".* (CH[GH]) (merged )?(methylation|logit)', head.header):
         raise InputError(f"{head.path} holds {kind[1]} sites, not CpGs. Give MethylDackel's _CpG.bedGraph.")
     fitting = [layout for layout in LAYOUTS if _fits(layout, head.fields)]
-    if format is None and head.headings[2:] != ["n", "x"]:  # two bare counts could be any two
+    if format is None:  # without DSS's headings, two counts could be any two
         fitting = [layout for layout in fitting if not layout.name.startswith("dss")]
     if [layout.name for layout in fitting] == ["encode", "modbam2bed"] and format != "modbam2bed":
         fitting = [_by_score(head, *fitting)]
     layouts = [layout for layout in fitting if format in (None, layout.name)]
     if not layouts:
         raise _unknown(head, format, fitting)
-    if layouts[0].code is None or not (head.fields[3].encode() in CODES or is_other_code(head.fields[3].encode())):
-        refuse_hmc_name(head.path)
     if len(layouts) > 1 and re.search(r'description=".* CpG methylation levels"', head.header):
         layouts = [layout for layout in layouts if layout.name == "bedgraph"] or layouts
     if len(layouts) > 1 and len(head.fields) == 5:
         layouts = [_level_or_count(head, *layouts)]
     _check_levels(head, layouts[0])
-    return head, layouts
+    return head, _of_5mc(head, layouts)
+
+
+def _dss_chrom(headings: Iterable[str]) -> str | None:
+    """The heading over the chromosomes, if the others are DSS's."""
+    found = set(headings)
+    return min(found & {"chr", "chrom", "chromosome", "seqnames"}, default=None) if {"pos", "n", "x"} <= found else None
+
+
+def _of_5mc(head: Head, layouts: list[Layout]) -> list[Layout]:
+    """Unless the rows name their modification, the headings or the file's name may."""
+    code = b"" if layouts[0].code is None else head.fields[layouts[0].code].encode()
+    if not (code in CODES or is_other_code(code)):
+        refuse_hmc_heading(head, layouts[0])
+        refuse_hmc_name(head.path)
+    return layouts
 
 
 def _by_score(head: Head, encode: Layout, modbam2bed: Layout) -> Layout:
@@ -92,7 +110,7 @@ def _unknown(head: Head, format: str | None, fitting: list[Layout]) -> InputErro
             f"{head.path}: nothing says what the last two numbers of {row} count. {name_them} "
             "For DSS's chr, pos, N and X, set `format` to dss."
         )
-    if len(head.fields) <= 4 and (is_interval or not fitting):
+    if len(head.fields) <= 4 and is_interval:
         return InputError(
             f"{head.path} has {len(head.fields)} columns ({row}), so no read counts, which deconvolution needs. Give "
             "Bismark's .cov file, or MethylDackel's bedGraph made without --fraction, --counts or --logit."

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from workflow_lib.calls.layouts import Layout
-from workflow_lib.calls.modifications import is_other_modification
+from workflow_lib.calls.modifications import GIVE_5MC, is_other_modification
 from workflow_lib.errors import InputError, suggest
 from workflow_lib.io.columns import Head
 
@@ -55,9 +55,15 @@ def named_layout(head: Head, format: str) -> tuple[Head, Layout]:
     if len({*meth, *at.values()}) < len(meth) + len(at):
         raise InputError(f"{head.path}: the format '{format}' uses a column twice. Give each word its own.")
     level = at.get("percent", at.get("fraction"))
-    if headings and all(is_other_modification(headings[own]) for own in meth or [level or 0]):
-        raise InputError(f"{head.path}: '{format}' counts another modification, such as 5hmC. Name the 5mC column.")
     pos = at["pos"] if "pos" in at else at["start"]
     layout = Layout("columns", "", base=int("pos" in at), chrom=at["chrom"], pos=pos, gaps=True)
     layout = replace(layout, strand=at.get("strand"), context=at.get("context"), full=1 if "fraction" in at else 100)
-    return head, replace(layout, meth=meth, unmeth=at.get("unmeth"), depth=at.get("depth"), level=level)
+    layout = replace(layout, meth=meth, unmeth=at.get("unmeth"), depth=at.get("depth"), level=level)
+    refuse_hmc_heading(head, layout)
+    return head, layout
+
+
+def refuse_hmc_heading(head: Head, layout: Layout) -> None:
+    counted = [head.headings[column] for column in layout.meth or [layout.level or 0]] if head.headings else []
+    if counted and all(map(is_other_modification, counted)):
+        raise InputError(f"{head.path}: the column '{counted[0]}' counts 5hmC or the like, not 5mC. {GIVE_5MC}")

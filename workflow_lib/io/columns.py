@@ -44,11 +44,12 @@ class Head:
     @property
     def headings(self) -> list[str]:
         """One for each field, in lower case; none if no line above the rows has that many."""
-        for line in reversed(self.header.removeprefix("\ufeff").lower().splitlines()):
-            names = self._split(line.lstrip("# "))
-            if any(names) and len(self.fields) - len(names) in (0, 1):  # R writes no heading over row names
-                return [""] * (len(self.fields) - len(names)) + names
-        return []
+        lines = reversed(self.header.removeprefix("\ufeff").lower().splitlines())
+        rows = (self._split(line.lstrip("# ")) for line in lines)
+        # R writes no heading over row names, and a row of units has fewer words than the headings.
+        fitting = (row for row in rows if any(row) and len(self.fields) - len(row) in (0, 1))
+        names = max(fitting, key=lambda row: sum(name[:1].isalpha() for name in row), default=[])
+        return [""] * (len(self.fields) - len(names)) + names if names else []
 
     def _split(self, line: str) -> list[str]:
         if self.delimiter is None:
