@@ -82,8 +82,16 @@ def test_a_marker_in_a_young_repeat_is_left_out_and_little_of_the_genome_is_kept
 
 def test_markers_that_are_all_left_out_are_refused_before_any_read_is_sieved(genome):
     markers = pd.concat([MARKERS[3:], MARKERS[:1].assign(chrom="absent")])
-    with pytest.raises(InputError, match="every marker has too many near-identical copies"):
+    with pytest.raises(InputError, match="every marker is too repetitive"):
         unsafe_markers(reduce_genome(genome, markers, 500, 0), genome, markers)
+
+
+def test_a_marker_deep_in_a_tandem_repeat_is_named(save_genome):
+    rng = np.random.default_rng(1)
+    tandem = np.tile(np.frombuffer(b"ACGGT", np.uint8), 400)
+    genome = save_genome({"chr1": np.concatenate([rng.choice(BASES, 3000), tandem, rng.choice(BASES, 3000)])})
+    markers = pd.DataFrame({"chrom": "chr1", "start": [1000, 3900], "end": [1300, 4100]})
+    assert unsafe_markers(reduce_genome(genome, markers, 500, 0), genome, markers)["start"].tolist() == [3900]
 
 
 def at_markers(bam):

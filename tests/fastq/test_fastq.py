@@ -2,6 +2,7 @@ import bz2
 import gzip
 from unittest.mock import patch
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,6 +14,7 @@ from workflow_lib.fastq.inspection import inspect_fastq, is_fastq
 from workflow_lib.fastq.kits import KITS, Kit, check_kit
 from workflow_lib.fastq.lanes import Subsample, split_lane
 from workflow_lib.fastq.parts import part_files
+from workflow_lib.io.streams import open_bytes
 
 
 def record(name, bases=b"ATTG"):
@@ -64,6 +66,21 @@ def test_chunks_hold_the_clean_lane_in_order(tmp_path, habit, chunks):
     parts = zip(*(part_files(tmp_path / "parts", str(chunk), True) for chunk in range(chunks)), strict=True)
     assert [b"".join(gzip.decompress(file.read_bytes()) for file in mate) for mate in parts] == texts
     assert (metrics["reads"], metrics["mean_quality"]) == (10, 40)
+
+
+def test_a_large_lane_is_read_once_into_even_chunks_whatever_the_threads(tmp_path):
+    rng = np.random.default_rng(0)
+    reads = rng.choice(np.frombuffer(b"AGT", np.uint8), (60_000, 150))
+    text = b"".join(record(b"r%d" % row, read.tobytes()) for row, read in enumerate(reads))
+    files = save(tmp_path, gzip.compress(text, 1) * 5)
+    sizes = []
+    for threads in (1, 3):
+        with patch("workflow_lib.fastq.blocks.open_bytes", wraps=open_bytes) as opened:
+            split_lane(files, Kit(), 3, folder := tmp_path / str(threads), threads)
+        assert opened.call_count == 2  # the other only looks at the first reads
+        parts = (part_files(folder, str(chunk), False)[0] for chunk in range(3))
+        sizes.append([gzip.decompress(part.read_bytes()).count(b"@") for part in parts])
+    assert sizes[0] == sizes[1] == pytest.approx([100_000] * 3, rel=0.2)
 
 
 @pytest.mark.parametrize(("second", "written"), [(b"r/2", b"r/2"), (b"r.2", b"r.1")])

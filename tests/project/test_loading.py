@@ -173,6 +173,17 @@ def test_an_extra_option_that_the_workflow_decides_is_refused(load):
         load(extra={"methyldackel": "--minDepth 2 --fraction"})
 
 
+def test_too_many_markers_for_the_memory_are_refused_at_once(load, monkeypatch):
+    os.truncate(shutil.copy("genome.fa", "large.fa"), 3_100_000_000)
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", "4000")
+    settings = {"sheet": "sample,file,format\na,r1.fq,fastq\n", "genome": "large.fa", "protocol": "fast"}
+    for markers, refused in ((1600, False), (12_000, True)):
+        rows = "".join(f"chr1\t{1000 * row}\t{1000 * row + 500}\t0.1\t0.9\n" for row in range(markers))
+        Path("many.tsv").write_text(f"chrom\tstart\tend\tliver\tblood\n{rows}")
+        problems = memory_problems(load(**settings, scope="markers", atlas="many.tsv"))
+        assert ["Use fewer markers" in problem for problem in problems] == [True] * refused
+
+
 def test_a_run_that_cannot_fit_is_refused_at_once_and_pointed_to_the_sieve(load, monkeypatch):
     for name, size in {"large.fa": 500_000_000, "r1.fq": 50_000_000_000}.items():
         os.truncate(name if Path(name).exists() else shutil.copy("genome.fa", name), size)

@@ -16,6 +16,8 @@ from workflow_lib.genome.fasta import Genome
 BISMARK_FOLDER = "Bisulfite_Genome"
 # Peak bytes of memory per base of the genome.
 _MINIBWA_BUILD, _MINIBWA_LOW_BUILD, _BISMARK_BUILD = 22, 6, 4
+# Its suffix array has four entries for each base, which are twice as wide once there are too many for 32 bits.
+_MINIBWA_WIDE_BUILD, _MINIBWA_WIDE_FROM = 38, 536_000_000
 _ALIGN = {"fast": 4.5, "bismark": 4.0}
 _FIXED_BYTES = 500_000_000
 _OLDEST_MINIBWA = (0, 7)  # whose index is known to equal the Python package's
@@ -32,8 +34,13 @@ def minibwa_program() -> str | None:
 
 def index_memory(genome_bases: int, protocol: str) -> int:
     """The fewest bytes in which the index can be built here."""
-    minibwa = _MINIBWA_LOW_BUILD if minibwa_program() else _MINIBWA_BUILD
-    return _FIXED_BYTES + genome_bases * (_BISMARK_BUILD if protocol == "bismark" else minibwa)
+    if protocol == "fast" and not minibwa_program():
+        return _quick_build_memory(genome_bases)
+    return _FIXED_BYTES + genome_bases * (_BISMARK_BUILD if protocol == "bismark" else _MINIBWA_LOW_BUILD)
+
+
+def _quick_build_memory(genome_bases: int) -> int:
+    return _FIXED_BYTES + genome_bases * (_MINIBWA_BUILD if genome_bases < _MINIBWA_WIDE_FROM else _MINIBWA_WIDE_BUILD)
 
 
 def alignment_memory(genome_bases: int, protocol: str, direction: str = "directional") -> int:
@@ -54,7 +61,7 @@ def memory_limit() -> int:
 
 def check_alignment_memory(genome_bases: int, protocol: str, direction: str = "directional") -> None:
     needed = alignment_memory(genome_bases, protocol, direction)
-    _require_memory(needed, "Aligning to this genome", "Use a larger machine, or a cluster profile.")
+    require_memory(needed, "Aligning to this genome", "Use a larger machine, or a cluster profile.")
 
 
 def check_index_memory(genome_bases: int, protocol: str) -> None:
@@ -62,7 +69,7 @@ def check_index_memory(genome_bases: int, protocol: str) -> None:
     if protocol == "fast" and not minibwa_program():
         low = (_FIXED_BYTES + genome_bases * _MINIBWA_LOW_BUILD) / 1e9
         remedy += f" Or put the minibwa program (0.7 or later) on PATH, which needs {low:.1f} GB."
-    _require_memory(index_memory(genome_bases, protocol), "Indexing the genome", remedy)
+    require_memory(index_memory(genome_bases, protocol), "Indexing the genome", remedy)
 
 
 def index_folder(fasta: StrPath, protocol: str, prebuilt: StrPath | None = None) -> Path:
@@ -105,7 +112,7 @@ def find_index(given: StrPath, protocol: str) -> Path:
     return found[0]
 
 
-def _require_memory(needed: int, task: str, remedy: str) -> None:
+def require_memory(needed: int, task: str, remedy: str) -> None:
     if needed > (limit := memory_limit()):
         raise InputError(
             f"{task} needs about {needed / 1e9:.1f} GB of memory, but there are {limit / 1e9:.1f}. {remedy}"
@@ -116,7 +123,7 @@ def _build_minibwa(genome: Genome, folder: Path, threads: int) -> None:
     check_index_memory(sum(genome.lengths.values()), "fast")
     if program := minibwa_program():
         # The low-memory algorithm gives the same index, several times more slowly.
-        tight = _FIXED_BYTES + sum(genome.lengths.values()) * _MINIBWA_BUILD > 0.9 * memory_limit()
+        tight = _quick_build_memory(sum(genome.lengths.values())) > 0.9 * memory_limit()
         run([program, "index", "--meth", "-l" if tight else f"-t{threads}", genome.fasta, folder / "genome"])
     else:
         run([*own_program("minibwa_runner"), f"-t{threads}", "--build", genome.fasta, folder / "genome"])

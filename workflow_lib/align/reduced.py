@@ -52,13 +52,12 @@ def unsafe_markers(folder: Path, genome: Genome, markers: "pd.DataFrame") -> "pd
     found = markers[[place in unsafe for place in zip(starts, ends, strict=True)]]
     if len(found) == np.count_nonzero(ends > starts):
         raise InputError(
-            "every marker has too many near-identical copies for a reduced genome. "
-            "Set `scope: genome`, or give a prebuilt `index`."
+            "every marker is too repetitive for a reduced genome. Set `scope: genome`, or give a prebuilt `index`."
         )
     if len(found):
         names = (f"{chrom}:{start}-{end}" for chrom, start, end in found[["chrom", "start", "end"]].to_numpy())
         log.warning(
-            f"{len(found):,} of {len(markers):,} markers have too many near-identical copies for `scope: markers`, "
+            f"{len(found):,} of {len(markers):,} markers are too repetitive for `scope: markers`, "
             f"and are left out: {listing(names, 3)}. results/left_out_markers.tsv lists them."
         )
     return found

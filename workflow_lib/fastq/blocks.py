@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import repeat
 from pathlib import Path
@@ -37,6 +37,7 @@ _memchr: Any = types.ExternalFunction("memchr", types.uintp(types.uintp, types.i
 class Block:
     text: NDArray[np.uint8]
     lines: NDArray[np.int32]  # (records, 5): where each line starts, and where the record ends
+    read_to: int = 0  # bytes of the file that had been read when it was made
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -84,14 +85,14 @@ class LaneReader:
         done, rest = 0, [next(stream) for stream in streams]
         while len(blocks := [block for block in rest if block is not None]) == len(rest):
             count = min(map(len, blocks))
-            paired = [Block(block.text, block.lines[:count]) for block in blocks]
+            paired = [replace(block, lines=block.lines[:count]) for block in blocks]
             if len(paired) == 2:
                 self._pair(paired, done)
             yield paired
             done += count
-            progress.update(self.checksums[0].size)
+            progress.update(paired[0].read_to)
             rest = [
-                Block(block.text, block.lines[count:]) if len(block) > count else next(stream)
+                replace(block, lines=block.lines[count:]) if len(block) > count else next(stream)
                 for block, stream in zip(blocks, streams, strict=True)
             ]
         if blocks:
@@ -121,7 +122,7 @@ class LaneReader:
                 lines, fault, used = _find_records(text[:end], _MARGIN)
                 if len(lines):
                     rest, done, unused = bytes(buffer[lines[-1, END] : end]), done + len(lines), unused - used
-                    yield Block(text, lines)
+                    yield Block(text, lines, checksum.size)
                 elif rest := bytes(buffer[_MARGIN:end]).strip():
                     if ended and not fault:
                         raise InputError(f"{path} is truncated in read {done + 1:,}. Copy or download it again.")

@@ -1,9 +1,12 @@
 """One pass over a lane's FASTQ files, which checks every read and leaves the parts that are to be aligned."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import BinaryIO
 
@@ -58,17 +61,24 @@ def split_lane(
     """Fill `folder` with parts 0, 1, ..., in the lane's order, and return the lane's metrics."""
     adapter = _adapter(files, kit)
     reader, subsample = LaneReader(files, threads), Subsample(for_trim_galore)
-    for blocks in reader:
-        subsample.add(blocks)
-    metrics = subsample.metrics() | {"adapter": adapter, "sha256": _checksums(reader)}
+
+    def measured() -> Iterator[list[Block]]:
+        for blocks in reader:
+            subsample.add(blocks)
+            yield blocks
+
     with atomic(folder) as draft:
         draft.mkdir()
-        if chunks == 1 and reader.verbatim and all(map(_is_gzip, files)):
-            for mate, file in enumerate(files):
-                part_file(draft, "0", mate).symlink_to(Path(file).resolve())
+        if chunks > 1 or not all(map(_is_gzip, files)):
+            _write_chunks(measured(), files, chunks, draft)
         else:
-            _write_chunks(reader, subsample.seen, chunks, draft)
-    return metrics
+            deque(measured(), maxlen=0)
+            if reader.verbatim:
+                for mate, file in enumerate(files):
+                    part_file(draft, "0", mate).symlink_to(Path(file).resolve())
+            else:  # rare, so it is worth a second pass to spare every other lane a copy
+                _write_chunks(reader, files, 1, draft)
+    return subsample.metrics() | {"adapter": adapter, "sha256": _checksums(reader)}
 
 
 def sieve_lane(
@@ -122,16 +132,23 @@ def _open_part(folder: Path, part: str, mates: int) -> Iterator[list[BinaryIO]]:
         yield [stack.enter_context(xopen(path, "wb", compresslevel=1, threads=0)) for path in paths]
 
 
-def _write_chunks(reader: LaneReader, reads: int, chunks: int, folder: Path) -> None:
-    stream, row = iter(reader), 0
-    blocks = next(stream)
-    for chunk in range(chunks):
-        left = reads * (chunk + 1) // chunks - reads * chunk // chunks
-        with _open_part(folder, str(chunk), len(blocks)) as handles:
-            while left:
-                if row == len(blocks[0]):
-                    blocks, row = next(stream), 0
-                count = min(left, len(blocks[0]) - row)
+def _write_chunks(stream: Iterable[list[Block]], files: Sequence[StrPath], chunks: int, folder: Path) -> None:
+    """The number of reads is not known yet, so each chunk gets those from an equal share of the first file."""
+    size = Path(files[0]).stat().st_size
+
+    def pieces() -> Iterator[tuple[int, list[Block], slice]]:
+        before = 0
+        for blocks in stream:
+            places = np.linspace(before, blocks[0].read_to, len(blocks[0]), endpoint=False)
+            numbers, before = np.minimum(places * chunks // size, chunks - 1).astype(int), blocks[0].read_to
+            for chunk in np.unique(numbers):
+                yield chunk, blocks, slice(*np.searchsorted(numbers, [chunk, chunk + 1]))
+
+    for chunk in range(chunks):  # in a tiny lane some stay empty
+        with _open_part(folder, str(chunk), len(files)):
+            pass
+    for chunk, own in groupby(pieces(), itemgetter(0)):
+        with _open_part(folder, str(chunk), len(files)) as handles:
+            for _, blocks, rows in own:
                 for handle, block in zip(handles, blocks, strict=True):
-                    handle.write(block.records(slice(row, row + count)))
-                left, row = left - count, row + count
+                    handle.write(block.records(rows))

@@ -55,7 +55,7 @@ _COMPLEMENT = np.frombuffer(bytes.maketrans(b"ACGT", b"TGCA"), np.uint8)
 class Design:
     sieve: SeedTable
     decoys: Places  # each is DECOY_PADDING from its ends
-    unsafe: Flags  # by marker: over a third of it has more near-identical copies than can be decoys
+    unsafe: Flags  # by marker: over a third of it has too many near-identical copies for decoys, or no seed in reach
 
 
 def design_sieve(genome: Genome, markers: "pd.DataFrame", threads: int = 1) -> Design:
@@ -95,7 +95,8 @@ def design_sieve(genome: Genome, markers: "pd.DataFrame", threads: int = 1) -> D
     blind = inside & _scarce(usable)
     usable &= near | (_window_sums(blind, FAR, FAR) > 0)
     log.info(f"In {blind[inside].mean():.2%} of the markers' bases, repeats let a read pass only with its mate.")
-    unsafe = _share_inside(genome, markers, np.sort(places[crowded & inside])) > 2 / 3  # of two strands
+    unreached = known & (_window_sums(usable, FAR, FAR) == 0)
+    unsafe = _share_inside(genome, markers, np.sort(places[(crowded | unreached) & inside])) > 2 / 3  # of two strands
     kinds = np.select([in_repeat, relatives.related > 1], [REPEAT, RELATED], UNIQUE).astype(np.uint8)
     return Design(make_table(text, _positions(usable), kinds), decoys, unsafe)
 

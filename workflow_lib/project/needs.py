@@ -1,5 +1,6 @@
 """The time, disk and memory that a project will take."""
 
+import io
 import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Set
@@ -12,15 +13,21 @@ from workflow_lib.align.index import (
     index_folder,
     index_memory,
     memory_limit,
+    require_memory,
 )
 from workflow_lib.atlas.public import GENOMES
 from workflow_lib.errors import InputError
 from workflow_lib.files import cache_root
 from workflow_lib.genome.contigs import build_key
 from workflow_lib.genome.fasta import Genome, prepared_genome
+from workflow_lib.io.streams import open_bytes
 from workflow_lib.project.model import Project
 
-HUMAN_BASES, REDUCED_BASES = 3_100_000_000, 140_000_000
+HUMAN_BASES = 3_100_000_000
+# For a human genome, from docs/benchmarks.md: the reduced genome's least size, and what each marker adds to it, to
+# the memory of the search for decoys, and to its CPU seconds.
+REDUCED_BASES, BASES_PER_MARKER, MEMORY_PER_MARKER, SECONDS_PER_MARKER = 100_000_000, 11_000, 450_000, 0.025
+USUAL_MARKERS = 1600
 TABLE_MEMORY = 2.5e9  # every step after alignment streams
 # Bytes on disk per byte of input: what stays (the BAM and the calls), and what one sample needs while it runs.
 KEPT = {"fastq": 1.2, "alignment": 0.05, "calls": 1.0, "table": 1.0}
@@ -29,7 +36,7 @@ SHARE_KEPT = {"genome": 1.0, "markers": 0.01}
 INDEX_BYTES_PER_BASE = 5
 # CPU seconds, from docs/benchmarks.md: for each GB of compressed reads, and for each Gb of the genome.
 PER_READS_GB = {"fast": 800, "bismark": 5000, "markers": 15}
-PER_GENOME_GB = {"fast": 400, "bismark": 2000, "markers": 50}
+PER_GENOME_GB = {"fast": 400, "bismark": 2000, "markers": 35}
 PER_OTHER_GB, PER_SAMPLE = 50, 5
 _BASES_PER_GZIPPED_BYTE = 3.3
 
@@ -44,7 +51,7 @@ def describe_needs(project: Project, say: Callable[[str], None]) -> None:
     if kept + passing > free:
         say("Warning: that may not fit, unless much of it is done already. Free some space, or use `scope: markers`.")
 
-    memory, protocol = TABLE_MEMORY, project.config["protocol"]
+    memory, protocol = max(TABLE_MEMORY, _search_memory(project)), project.config["protocol"]
     for bases, indexed, directions in _indexes(project):
         memory = max(memory, *(alignment_memory(bases, protocol, direction) for direction in directions))
         if not indexed:
@@ -63,6 +70,8 @@ def memory_problems(project: Project) -> list[str]:
     """Whether indexing or aligning would fail for lack of memory on this machine. It takes no time to tell."""
     protocol = project.config["protocol"]
     try:
+        remedy = "Use fewer markers, or a larger machine."
+        require_memory(_search_memory(project), "Finding decoys for so many markers", remedy)
         for bases, indexed, directions in _indexes(project):
             if not indexed:
                 check_index_memory(bases, protocol)
@@ -81,10 +90,29 @@ def _indexes(project: Project) -> Iterator[tuple[int, bool, Set[str]]]:
     reduced = [sample for sample in reads if sample.scope == "markers" and project.reduces_genome]
     bases, genome = _genome(project) if reads else (0, None)
     if reduced:
-        yield min(bases, REDUCED_BASES), False, {sample.kit.direction for sample in reduced}
+        size = min(bases, REDUCED_BASES + BASES_PER_MARKER * _markers(project))
+        yield size, False, {sample.kit.direction for sample in reduced}
     if whole := {sample.kit.direction for sample in reads if sample.scope == "genome" or not reduced}:
         cached = genome is not None and index_folder(genome.fasta, project.config["protocol"]).is_dir()
         yield bases, cached or "index" in project.config, whole
+
+
+def _markers(project: Project) -> int:
+    """About how many there will be. The reads of `scope: markers` are sieved for them."""
+    if not any(sample.kind == "fastq" and sample.scope == "markers" for sample in project.cohort):
+        return 0
+    if path := project.files.get("atlas") or project.files.get("bed"):
+        if not Path(path).is_file():  # not downloaded yet
+            return USUAL_MARKERS
+        with open_bytes(path) as handle:
+            return sum(1 for _ in io.TextIOWrapper(handle, "latin-1"))
+    return project.config["markers"]["per_type"] * len(set(project.cell_types.values()))
+
+
+def _search_memory(project: Project) -> int:
+    """Most of it holds the markers' relatives, which are fewer in a smaller genome."""
+    markers = _markers(project)
+    return markers and int(MEMORY_PER_MARKER * markers * min(_genome(project)[0] / HUMAN_BASES, 1))
 
 
 def _genome(project: Project) -> tuple[int, Genome | None]:
@@ -107,7 +135,8 @@ def _cpu_seconds(project: Project, scope: str) -> float:
             routes.add(route := "markers" if scope == "markers" and sample.id not in references else protocol)
             rate = PER_READS_GB[route] + SHARE_KEPT["markers"] * PER_READS_GB[protocol] * (route == "markers") / 4
         seconds += PER_SAMPLE * (sample.kind != "table") + rate * _bytes(sample.files) / 1e9
-    return seconds + sum(PER_GENOME_GB[route] * _genome(project)[0] / 1e9 for route in routes)
+    rates = PER_GENOME_GB | {"markers": PER_GENOME_GB["markers"] + SECONDS_PER_MARKER * _markers(project) / 3}
+    return seconds + sum(rates[route] * _genome(project)[0] / 1e9 for route in routes)
 
 
 def _bytes(files: Iterable[str]) -> int:
