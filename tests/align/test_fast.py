@@ -5,7 +5,7 @@ import numpy as np
 import pysam
 import pytest
 
-from workflow_lib.align import index
+from workflow_lib.align import index, minibwa
 from workflow_lib.align.duplicates import merge_and_mark
 from workflow_lib.align.index import open_minibwa_index
 from workflow_lib.align.minibwa import align_fast
@@ -120,6 +120,21 @@ def test_a_prebuilt_index_must_be_whole_and_of_this_genome(genome, sequences, sa
     (folder / "genome.meth.mbw").write_bytes(built.with_suffix(".meth.mbw").read_bytes()[:-2000])
     with pytest.raises(InputError, match="truncated"):
         open_minibwa_index(genome, folder)
+
+
+def test_memory_allows_for_the_suffix_array_that_minibwa_allocates(monkeypatch):
+    monkeypatch.setattr(index, "minibwa_program", lambda: None)
+    # Four entries a base, each of a letter and a position; positions have 8 bytes from 2**31 entries on.
+    assert 4 * 5 * 500e6 < index.index_memory(500_000_000, "fast") < 4 * 9 * 500e6
+    assert index.index_memory(2**29, "fast") > 4 * 9 * 2**29
+
+
+def test_a_long_alignment_shows_progress(genome, fragments, lane, tmp_path, monkeypatch):
+    seen = []
+    monkeypatch.setattr(minibwa, "_POLL_SECONDS", 0.001)
+    monkeypatch.setattr(minibwa.Progress, "update", lambda _, done: seen.append(done))
+    align_fast(lane(fragments(1000)), Kit(), "illumina", open_minibwa_index(genome), tmp_path / "a.bam")
+    assert seen == sorted(seen) and seen[0] == 0 and 750 <= seen[-1] <= 1000
 
 
 def test_too_little_memory_stops_a_build_but_not_a_cached_index(genome, sequences, save_genome, monkeypatch):

@@ -5,6 +5,7 @@ The records leave out what they could say of their mates, which `samtools fixmat
 
 import argparse
 import multiprocessing
+import os
 import sys
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -44,8 +45,8 @@ def _record(name: str, flag: int, hit: minibwa.Hit | None, bases: str, qualities
     return f"{name}\t{place}\t*\t0\t0\t{bases}\t{qualities}\tYD:Z:{'fr'[reverse != (flag >= _SECOND)]}\n"
 
 
-def _align(batch: bytes, paired: bool) -> tuple[bytes, int]:
-    """The records, and how many fragments have one place."""
+def _align(batch: bytes, paired: bool) -> tuple[bytes, int, int]:
+    """The records, the number of fragments, and how many of those have one place."""
     lines = batch.decode().split("\n")
     names, reads, qualities = [line.split(None, 1)[0][1:] or "-" for line in lines[:-1:4]], lines[1::4], lines[3::4]
     if paired:
@@ -56,15 +57,15 @@ def _align(batch: bytes, paired: bool) -> tuple[bytes, int]:
     else:
         hits, flags = list(map(_primary, minibwa.map_many(_index, _options, names, reads))), [0]
     placed = sum(hit.mapq >= _UNIQUE_MAPQ and hit.proper_pair >= paired for hit in hits[:: len(flags)] if hit)
-    return "".join(map(_record, names, cycle(flags), hits, reads, qualities)).encode(), placed
+    return "".join(map(_record, names, cycle(flags), hits, reads, qualities)).encode(), len(reads) // len(flags), placed
 
 
-def _in_order(batches: Iterator[bytes], paired: bool, workers: int) -> Iterator[tuple[bytes, int]]:
+def _in_order(batches: Iterator[bytes], paired: bool, workers: int) -> Iterator[tuple[bytes, int, int]]:
     if workers == 1:
         yield from (_align(batch, paired) for batch in batches)
         return
     with ProcessPoolExecutor(workers, multiprocessing.get_context("fork")) as pool:
-        waiting: deque[Future[tuple[bytes, int]]] = deque()
+        waiting: deque[Future[tuple[bytes, int, int]]] = deque()
         for batch in batches:
             waiting.append(pool.submit(_align, batch, paired))
             if len(waiting) > 2 * workers:
@@ -78,7 +79,7 @@ def main() -> None:
     parser.add_argument("index")
     parser.add_argument("-t", type=int, default=1, help="processes")
     parser.add_argument("-I", help="the inserts' mean,sd,max,min; for interleaved pairs")
-    parser.add_argument("--count", metavar="FILE", help="gets the number of fragments that have one place")
+    parser.add_argument("--count", metavar="FILE", help="holds the fragments so far, and how many have one place")
     parser.add_argument("--build", metavar="FASTA", help="only write the index")
     args = parser.parse_args()
     if args.build:
@@ -92,11 +93,12 @@ def main() -> None:
     output = sys.stdout.buffer
     output.writelines(f"@SQ\tSN:{name}\tLN:{length}\n".encode() for name, length in _index.contigs())
     batches = iter(lambda: b"".join(islice(sys.stdin.buffer, _BATCH_LINES)), b"")
-    total = 0
-    for records, placed in _in_order(batches, bool(args.I), args.t):
-        output.write(records)
-        total += placed
-    Path(args.count).write_text(str(total))
+    all_fragments = all_placed = 0
+    with Path(args.count).open("r+b") as count:
+        for records, fragments, placed in _in_order(batches, bool(args.I), args.t):
+            output.write(records)
+            all_fragments, all_placed = all_fragments + fragments, all_placed + placed
+            os.pwrite(count.fileno(), b"%15d %15d" % (all_fragments, all_placed), 0)
 
 
 if __name__ == "__main__":

@@ -78,7 +78,7 @@ def split_lane(
                     part_file(draft, "0", mate).symlink_to(Path(file).resolve())
             else:  # rare, so it is worth a second pass to spare every other lane a copy
                 _write_chunks(reader, files, 1, draft)
-    return subsample.metrics() | {"adapter": adapter, "sha256": _checksums(reader)}
+    return subsample.metrics() | {"adapter": adapter, "sha256": _checksums(reader), "chunks": chunks}
 
 
 def sieve_lane(
