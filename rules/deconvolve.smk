@@ -72,6 +72,7 @@ rule collect_results:
         "../envs/python.yaml"
     params:
         methods=config["methods"],
+        sexes=literal(project.study.sexes),
         cell_groups=literal(config["cell_groups"]),
         code=code_digest(),
     script:

@@ -1,4 +1,4 @@
-# The bismark protocol's reports. A sieved sample's describe its unfiltered subsample.
+# The tools' reports under the bismark protocol, and MultiQC under both. A sieved sample's describe its unfiltered subsample.
 
 from workflow_lib.fastq.parts import SUBSAMPLE
 
@@ -35,7 +35,7 @@ rule fastqc:
         source {TOOL_JOB:q} {log:q}
         mate=0
         for file in {params.reads:q}; do
-            name={wildcards.unit}_lane{wildcards.lane}_$((++mate))
+            name={wildcards.unit}_lane{wildcards.lane}_read$((++mate))
             unpack "$file" | fastqc --quiet {params.extra:q} --dir $scratch --outdir $scratch stdin:$name
         done
         mkdir {output.reports} && mv $scratch/*_fastqc.{{zip,html}} {output.reports}
@@ -75,7 +75,51 @@ rule methyldackel_mbias:
         """
 
 
+def multiqc_labels(wildcards):
+    """What MultiQC shows for each name that it finds. A lane or a part is named only if there are several."""
+    labels = {sample.id: sample.name for sample in project.cohort + FASTQ_SAMPLES}
+    for sample in FASTQ_SAMPLES if PROTOCOL == "bismark" else ():
+        parts = parts_of(sample, SUBSAMPLE)
+        for part in parts:
+            lane, number = part.removeprefix(f"{sample.id}_lane").split("_")
+            of_lane = sample.name + f", lane {lane}" * (len(sample.lanes) > 1)
+            labels[part] = of_lane + (f", part {int(number) + 1}" if len(parts) > len(sample.lanes) else "")
+            for mate in range(1, 2 + sample.paired):
+                read = f", read {mate}" * sample.paired
+                labels |= {f"{sample.id}_lane{lane}_read{mate}": of_lane + read, f"{part}_{mate}": labels[part] + read}
+    return labels
+
+
+MULTIQC_TABLES = [
+    name
+    for names in RESULTS.values()
+    for name in names
+    if name.removesuffix(".tsv") in ("qc", "reference_qc", *LIBRARY_TABLES)
+]
+
+
+rule multiqc_inputs:
+    input:
+        RUN_MARK,
+        tables=[f"work/results/{name}" for name in MULTIQC_TABLES],
+    output:
+        directory("work/qc/multiqc"),
+    log:
+        "logs/multiqc_inputs.log",
+    localrule: True
+    conda:
+        "../envs/python.yaml"
+    params:
+        ids=literal({sample.name: sample.id for sample in project.cohort + FASTQ_SAMPLES}),
+        labels=multiqc_labels,
+        code=code_digest(),
+    script:
+        "../scripts/multiqc_inputs.py"
+
+
 def report_folders(wildcards):
+    if PROTOCOL != "bismark":
+        return []
     parts = [part for sample in FASTQ_SAMPLES for part in parts_of(sample, SUBSAMPLE)]
     whole = [sample for sample in FASTQ_SAMPLES if sample.scope == "genome" and sample.kit.deduplicate]
     aligned = [part for sample in FASTQ_SAMPLES if not is_reduced(sample) for part in parts_of(sample, SUBSAMPLE)]
@@ -90,6 +134,7 @@ def report_folders(wildcards):
 rule multiqc:
     input:
         RUN_MARK,
+        own="work/qc/multiqc",
         reports=report_folders,
         # Or the temporary alignments would be made for their reports alone, and then deleted.
         bams=[f"work/bam/{sample.id}.bam" for sample in FASTQ_SAMPLES],
@@ -108,8 +153,8 @@ rule multiqc:
     shell:
         r"""
         source {TOOL_JOB:q} {log:q}
-        printf '%s\n' {input.reports} >$scratch/folders
+        printf '%s\n' {input.own} {input.reports} >$scratch/folders
         multiqc --no-data-dir --no-version-check --no-ai --file-list $scratch/folders \
-            --outdir $scratch --filename multiqc.html
+            --config {input.own}/config.yaml --outdir $scratch --filename multiqc.html
         mv $scratch/multiqc.html {output.page}
         """

@@ -78,6 +78,7 @@ rule write_report:
         RUN_MARK,
         **MATCHED,
         tables=expand("work/results/{name}", name=[*RESULTS["proportions"], *RESULTS.get("controls", [])]),
+        libraries=list(LIBRARY_TABLES.values()),
         # FASTQ files are summed as they are read, alignments in a job of their own, and smaller files by this job.
         lanes=list(LANES),
         checksums=[f"work/checksums/{s.id}.json" for s in project.samples.values() if s.kind == "alignment"],

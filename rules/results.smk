@@ -1,6 +1,12 @@
 # The files in results/ that the project calls for, by the stage that publishes them.
 
+import shutil
+
 from workflow_lib.stats.findings import finding_tables
+
+LIBRARY_TABLES = {
+    name: f"work/results/{name}.tsv" for name in ("mbias", "fragment_sizes", "read_quality") if project.sums_cohort
+}
 
 
 def declared_results():
@@ -8,6 +14,8 @@ def declared_results():
     methods, study = config["methods"], project.study
     compared = "controls" in config or study.controls is not None
     reported = bool(FASTQ_SAMPLES) and PROTOCOL == "bismark"
+    # The fast protocol needs no outside program, so it uses MultiQC only where that is installed.
+    can_summarise = bool(FASTQ_SAMPLES) and not USE_CONDA and bool(shutil.which("multiqc"))
     stages = {
         "atlas": {
             "atlas.tsv": True,
@@ -17,7 +25,7 @@ def declared_results():
         "counts": {
             "counts.tsv": True,
             "evidence.tsv": project.uses_fragments,
-            "mbias.tsv": project.sums_cohort,
+            **{f"{name}.tsv": True for name in LIBRARY_TABLES},
         },
         "proportions": {
             "proportions.tsv": True,
@@ -33,7 +41,7 @@ def declared_results():
             **dict.fromkeys(("time_course.tsv", "monitoring.tsv"), study.draws is not None),
         },
         "sieve": {"left_out_markers.tsv": project.reduces_genome},
-        "multiqc": {"multiqc.html": reported},
+        "multiqc": {"multiqc.html": reported or can_summarise},
         "mbias": {f"mbias/{sample.id}/mbias.tsv": reported for sample in FASTQ_SAMPLES},
         "report": {
             "report.html": True,

@@ -49,6 +49,7 @@ rule sum_markers:
         **({"levels": ATLAS_LEVELS} if "atlas" in project.files else {}),
         calls=lambda wildcards: calls_of([sample_of(wildcards)])[0],
         regions="work/regions.bed",
+        genome=GENOME,
     output:
         sums="work/sums/{unit}.json",
     log:
@@ -101,7 +102,7 @@ elif project.cohort:
         output:
             counts=COUNTS,
             notes="work/notes.json",
-            mbias="work/results/mbias.tsv",
+            **LIBRARY_TABLES,
         log:
             "logs/gather_counts.log",
         localrule: True

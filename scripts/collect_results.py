@@ -6,6 +6,7 @@ from workflow_lib.analysis.deconvolution import collect
 from workflow_lib.analysis.estimate_tables import read_estimate
 from workflow_lib.analysis.methods import Settings
 from workflow_lib.atlas.cohort import read_matched
+from workflow_lib.qc.review import with_sheet_sex
 
 inputs, params = snakemake.input, snakemake.params
 with logs.capture(snakemake.log[0]):
@@ -13,5 +14,6 @@ with logs.capture(snakemake.log[0]):
     folders = dict(zip(params.methods, inputs.estimates, strict=True))
     estimates = {method: read_estimate(folder, len(samples.names)) for method, folder in folders.items()}
     notes = json.loads(Path(inputs.notes).read_bytes()) if inputs.get("notes") else {}
+    notes = with_sheet_sex(notes, params.sexes)
     results = collect(samples, atlas, estimates, Settings(cell_groups=params.cell_groups), notes)
     results.write_tables(Path(snakemake.output[0]).parent)

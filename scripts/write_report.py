@@ -18,7 +18,8 @@ from workflow_lib.stats.findings import StudySettings, analyse, write_findings
 inputs, params = snakemake.input, snakemake.params
 with logs.capture(snakemake.log[0]):
     folder = Path(snakemake.output.figures).parent
-    results = read_results(folder, inputs.tables, *read_matched(inputs.counts, inputs.atlas, inputs.get("manifest")))
+    tables = [*inputs.tables, *inputs.libraries]
+    results = read_results(folder, tables, *read_matched(inputs.counts, inputs.atlas, inputs.get("manifest")))
     findings = analyse(results, pd.DataFrame(**params.sheet), StudySettings(**params.settings["statistics"]))
     write_findings(folder, findings)
     known = {path: sha for file in inputs.checksums for path, sha in json.loads(Path(file).read_bytes()).items()}

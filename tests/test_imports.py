@@ -8,7 +8,20 @@ import pytest
 
 LIBRARY = Path(__file__).parents[1] / "workflow_lib"
 SHARED = ["__init__", "errors", "files", "outputs", "logs", "tables"]
-STAGES = ["io", "genome", "calls", "fastq", "align", "caller", "atlas", "estimators", "analysis", "stats", "report"]
+STAGES = [
+    "io",
+    "genome",
+    "calls",
+    "fastq",
+    "align",
+    "caller",
+    "qc",
+    "atlas",
+    "estimators",
+    "analysis",
+    "stats",
+    "report",
+]
 ORDER = [*SHARED, *STAGES, "project", "demo", "api", "cli"]
 MODULES = {".".join(path.relative_to(LIBRARY).with_suffix("").parts): path for path in sorted(LIBRARY.rglob("*.py"))}
 

@@ -25,6 +25,7 @@ from workflow_lib.project.arguments import PATH, Named, Reference, Table
 from workflow_lib.project.counting import CallFiles, SampleCounter, call_files, open_fasta
 from workflow_lib.project.origin import Origin, Results, against_controls, findings_of, with_sheet, write_analysis
 from workflow_lib.project.plots import plot_composition, plot_excess, plot_fit, plot_groups, plot_sample
+from workflow_lib.qc.review import with_sheet_sex
 from workflow_lib.tables import EVIDENCE, Atlas, MarkerTable
 
 if TYPE_CHECKING:
@@ -192,7 +193,8 @@ def deconvolve(
         tumour["purity"] = arguments.as_purity(purity, table.names)
     matched = counter.match_controls(healthy_table, table)
     settings = Settings(**options, emeth=tumour, fragments=counted.fragments)
-    results = Results(**vars(deconvolution.deconvolve(table, atlas, methods, settings, counted.notes)), origin=origin)
+    notes = with_sheet_sex(counted.notes or {}, study.sexes if (study := origin.study) else {})
+    results = Results(**vars(deconvolution.deconvolve(table, atlas, methods, settings, notes)), origin=origin)
     if counted.notes and EVIDENCE in table.markers:
         results = replace(results, evidence=marker_frame(table))
     return against_controls(results, matched)

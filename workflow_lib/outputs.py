@@ -55,6 +55,8 @@ WORKFLOW_ONLY = {
     "reference_qc.tsv": r"sample\t[^\n]*\bcpg_depth\b",
     "counts.tsv": _MARKERS,
     "mbias.tsv": r"sample\tread\tposition\t",
+    "fragment_sizes.tsv": r"sample\tsize\tfragments\n",
+    "read_quality.tsv": r"sample\tread\tposition\treads\t",
     "mbias/*/mbias.tsv": r"Strand\tRead\t",
     "mbias/*/mbias_*.svg": r"<svg.*<title>[^<]* Strand</title>",
     "multiqc.html": r".*MultiQC",

@@ -32,6 +32,10 @@ class Results(ShownAsTable):
     time_course: pd.DataFrame | None = None
     monitoring: pd.DataFrame | None = None
     evidence: pd.DataFrame | None = None  # from .pat files: `samples` as a count table
+    # In the workflow, for the samples that have them; docs/libraries.md has their columns.
+    mbias: pd.DataFrame | None = None
+    fragment_sizes: pd.DataFrame | None = None
+    read_quality: pd.DataFrame | None = None
 
     def to_frame(self, method: str | None = None) -> pd.DataFrame:
         """A row per sample: its verdict, any types raised against controls, and the first method's proportions."""

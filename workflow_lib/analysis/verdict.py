@@ -14,6 +14,7 @@ from workflow_lib.analysis.fit import Fit, measure_fits
 from workflow_lib.analysis.reference_checks import copies, describe
 from workflow_lib.atlas.own_markers import DISTINCT_LEVEL, median_levels, own_markers, separating_markers
 from workflow_lib.errors import raise_problems
+from workflow_lib.qc.review import WORD_COLUMNS, library_warnings, sequencing_advice
 from workflow_lib.tables import Atlas, Floats, MarkerTable
 
 OK, WARN, FAIL = VERDICTS = ("ok", "warn", "fail")
@@ -25,6 +26,9 @@ INVERTED = 0.7  # the error of the inverted calls' fit, over that of the calls a
 FLAT, MAX_OFFSET = 0.05, 0.2  # in the mean level
 FEW_MARKERS, LISTED = 5, 20
 MARKERS_PER_TYPE, COVERED_SHARE, MIN_DEPTH = 3, 0.5, 5
+# A library without spike-ins still has a few reads on them, from its neighbours or from the laboratory's plasmids.
+CONTROL_CALLS, MIN_CONTROL_CALLS = {"lambda_methylation": "lambda_calls", "puc19_methylation": "puc19_calls"}, 100
+PLAIN_PLASMID, METHYLATED_SAMPLE = 0.25, 0.4
 GENOME_WIDE = {"mapping_rate": "mapping", "duplication_rate": "duplication"}
 
 
@@ -79,7 +83,7 @@ def judge(
         seen = np.isfinite(levels) & (depth > 0)
         covered, note = int(seen.sum()), (notes or {}).get(name, {})
         median_depth = float(np.median(depth[seen])) if covered and samples.depth is not None else np.nan
-        findings = list(_coverage(covered, len(levels) + atlas.unmatched, len(reference), median_depth))
+        findings = list(_coverage(covered, len(levels) + atlas.unmatched, len(reference), median_depth, note))
         fit = np.nan
         if covered > len(reference):
             as_called, inverted = measure_fits(levels[seen], depth[seen], reference[:, seen])
@@ -100,6 +104,7 @@ def judge(
             findings.append((WARN, f"the markers hardly determine {', '.join(vague[:5])}: see the intervals"))
         metrics = {key: value for key, value in note.items() if isinstance(value, Real) and not isinstance(value, bool)}
         findings += _reads(metrics, note.get("scope"))
+        findings += [(WARN, reason) for reason in library_warnings(note)]
         findings.sort(key=lambda finding: -VERDICTS.index(finding[0]))
         verdict = findings[0][0] if findings else OK
         reasons = "; ".join(reason for _, reason in findings)
@@ -107,6 +112,7 @@ def judge(
             {"sample": name, "verdict": verdict, "reasons": reasons}
             | {"markers_covered": covered, "depth": median_depth, "fit": fit}
             | metrics
+            | {key: note[key] for key in WORD_COLUMNS if key in note}
         )
     return pd.DataFrame(rows)
 
@@ -115,10 +121,10 @@ def check_libraries(notes: Mapping[str, Mapping[str, Any]]) -> None:
     """Raise InputError for each reference whose library metrics would fail a sample."""
     raise_problems(
         [
-            f"Reference '{name}' cannot be used: {limit.reason.format(note[key])}. Correct or remove it."
+            f"Reference '{name}' cannot be used: {reason}. Correct or remove it."
             for name, note in notes.items()
-            for key, limit in LIMITS.items()
-            if note.get(key) is not None and limit.verdict(note[key]) == FAIL
+            for verdict, reason in _reads(note, None)
+            if verdict == FAIL
         ]
     )
 
@@ -148,7 +154,9 @@ class _Support:
             yield WARN, f"too few covered markers set these types apart, so do not use their shares: {', '.join(weak)}"
 
 
-def _coverage(covered: int, n_markers: int, n_types: int, depth: float) -> Iterator[tuple[str, str]]:
+def _coverage(
+    covered: int, n_markers: int, n_types: int, depth: float, note: Mapping[str, Any]
+) -> Iterator[tuple[str, str]]:
     if not covered:
         yield FAIL, "no marker is covered: check that the sample and the atlas are on the same genome build"
     elif covered < MARKERS_PER_TYPE * n_types:
@@ -156,7 +164,8 @@ def _coverage(covered: int, n_markers: int, n_types: int, depth: float) -> Itera
     elif covered < COVERED_SHARE * n_markers:
         yield WARN, f"only {covered} of {n_markers} markers are covered"
     if depth < MIN_DEPTH:
-        yield WARN, f"the median depth at covered markers is only {depth:.3g}"
+        advice = f" ({sequencing_advice(note)})" if "gain_if_doubled" in note else ""
+        yield WARN, f"the median depth at covered markers is only {depth:.3g}{advice}"
 
 
 def _beside_a_missing_type(levels: Floats, depth: Floats, reference: Floats) -> str | None:
@@ -217,8 +226,16 @@ def _fit(fit: Fit, inverted: Fit, levels: Floats, excuse: str | None) -> Iterato
 
 
 def _reads(metrics: Mapping[str, Any], scope: str | None) -> Iterator[tuple[str, str]]:
+    methylated = metrics.get("cpg_methylation", 0) > METHYLATED_SAMPLE
     for key, limit in LIMITS.items():
-        if key in metrics and (verdict := limit.verdict(metrics[key])) != OK:
+        if metrics.get(key) is None or metrics.get(CONTROL_CALLS.get(key, ""), np.inf) < MIN_CONTROL_CALLS:
+            continue
+        if key == "puc19_methylation" and metrics[key] < PLAIN_PLASMID and methylated:
+            yield WARN, (
+                f"pUC19 reads as only {metrics[key]:.1%} methylated while the sample's own DNA is methylated, "
+                "so it is an unmethylated plasmid or was aligned to another pUC19 sequence, and checks nothing"
+            )  # fmt: skip
+        elif (verdict := limit.verdict(metrics[key])) != OK:
             yield verdict, limit.reason.format(metrics[key])
     unmeasured = [words for key, words in GENOME_WIDE.items() if key not in metrics]
     if scope == "markers" and unmeasured:

@@ -48,17 +48,6 @@ def metrics_table(notes: Notes) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def mbias_table(notes: Notes) -> pd.DataFrame:
-    """CpG calls by mate and by position in the read, from 1, for the samples that our caller counted."""
-    rows = (
-        (name, mate, position, *counts)
-        for name, own in notes.items()
-        for mate, positions in enumerate(own.get("mbias", []), 1)
-        for position, counts in enumerate(positions, 1)
-    )
-    return pd.DataFrame(rows, columns=["sample", "read", "position", "meth", "depth"])
-
-
 def read_matched(counts: StrPath, atlas: StrPath, manifest: StrPath | None) -> tuple[MarkerTable, Atlas]:
     return match_markers(read_marker_table(counts), read_atlas(atlas), read_manifest(manifest) if manifest else None)
 

@@ -115,8 +115,10 @@ class Placement:
             raise InputError(f"{self.source} has no covered CpG. Check the step that wrote it.")
 
     def write_notes(self, notes: dict[str, Any]) -> None:
-        for name, (level, _) in self.levels().items():
+        for name, (level, depth) in self.levels().items():
             notes.setdefault(f"{name}_methylation", level)
+            if name != "non_cpg":
+                notes.setdefault(f"{name}_calls", depth)
         if self._lone:
             notes["unplaced_cytosines"] = self._lone
             log.warning(

@@ -16,6 +16,7 @@ from xopen import xopen
 
 from workflow_lib.fastq.adapters import AdapterCounts
 from workflow_lib.fastq.blocks import Block, LaneReader, in_order
+from workflow_lib.fastq.cycles import count_cycles
 from workflow_lib.fastq.inspection import inspect_fastq
 from workflow_lib.fastq.kits import Kit
 from workflow_lib.fastq.parts import SUBSAMPLE, SURVIVORS, Metrics, part_file
@@ -52,7 +53,8 @@ class Subsample:
         qualities = b"".join(record.split(b"\n")[3] for mate in mates for record in mate)
         mean = float(np.frombuffer(qualities or b"!", np.uint8).mean()) - ord("!")
         trimming = {"commonest_adapter": self._adapters.commonest, "poly_g": self._adapters.poly_g}
-        return {"reads": self.seen, "subsample": len(mates[0]), "mean_quality": mean, **trimming}
+        cycles = {"cycles": count_cycles(mates, self._adapters.evident)}
+        return {"reads": self.seen, "subsample": len(mates[0]), "mean_quality": mean, **trimming, **cycles}
 
 
 def split_lane(

@@ -8,6 +8,7 @@ from statistics import fmean
 from typing import Any
 
 from workflow_lib.errors import InputError
+from workflow_lib.fastq.cycles import read_quality
 from workflow_lib.files import StrPath, atomic
 
 # A sieved lane has these two parts; any other has chunks numbered from 0.
@@ -63,4 +64,4 @@ def sample_metrics(
     if measured := [part for part in parts if "non_cpg_methylation" in part]:
         rates, weights = ([part[key] for part in measured] for key in ("non_cpg_methylation", "mapped"))
         metrics["non_cpg_methylation"] = fmean(rates, weights)
-    return metrics
+    return metrics | read_quality(lanes)

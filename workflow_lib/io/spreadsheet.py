@@ -76,7 +76,21 @@ def write_table(path: StrPath, frame: pd.DataFrame, *, comments: Sequence[str] =
 def read_written_table(path: StrPath) -> pd.DataFrame:
     """What `write_table` wrote, to the last digit. Names stay text even where they look like numbers."""
     text = dict.fromkeys(
-        ("sample", "method", "cell_type", "subject", "day", "earlier", "other", "chrom", "probe", "reasons"), str
+        (
+            "sample",
+            "method",
+            "cell_type",
+            "subject",
+            "day",
+            "earlier",
+            "other",
+            "chrom",
+            "probe",
+            "reasons",
+            "same_library_as",
+            "missing_chromosomes",
+        ),
+        str,
     )
     table = pd.read_csv(path, sep="\t", dtype=text, keep_default_na=False, na_values=[""])
     guard = f"^'(?='*{FORMULA_START})"

@@ -25,6 +25,8 @@ from workflow_lib.io.delimited import Table
 from workflow_lib.io.spreadsheet import listing
 from workflow_lib.logs import Progress
 from workflow_lib.project.kinds import file_kind
+from workflow_lib.qc.review import review_libraries
+from workflow_lib.qc.summary import summarised
 from workflow_lib.tables import MarkerTable
 
 COMPRESSED = (".gz", ".bgz", ".bz2", ".xz", ".zst", ".zip")
@@ -75,6 +77,7 @@ def sum_files(
             kept += [fragments] * keep_fragments
         else:
             blocks = read_call_file(path, genome=genome, format=format, build=build, notes=notes[name])
+            blocks = summarised(blocks, genome, regions["chrom"].unique(), notes[name])
             counts[:, row] = sum_over_regions(blocks, regions)
         try:
             refuse_other_regions(notes[name], regions, cut_from)
@@ -89,6 +92,7 @@ def sum_files(
         progress.update(row + 1)
     plain = regions.reset_index(drop=True)
     table = MarkerTable.from_counts(plain if paired else with_evidence(plain, kinds), names, *counts)
+    notes = review_libraries(notes)
     return Counted(with_pairs(table, kinds, *pairs) if paired else table, kept if keep_fragments else None, notes)
 
 

@@ -14,6 +14,7 @@ from workflow_lib.report import (
     cohort_figures,
     course_figures,
     excess_figure,
+    libraries,
     study_figures,
     summary,
     wording,
@@ -45,6 +46,7 @@ def write_report(folder: StrPath, results: Results, findings: Findings, provenan
             "markers": [atlas_figures.marker_plot(cohort, markers)],
             "unknowns": atlas_figures.unknown_plots(cohort),
             "quality": cohort_figures.quality_plots(cohort),
+            "libraries": libraries.library_plots(cohort),
         }
         figures = {section: [save_plot(plot, figure_folder) for plot in plots] for section, plots in sections.items()}
     hovers = {figure["name"]: figure["hovers"] for section in figures.values() for figure in section}
@@ -58,7 +60,7 @@ def write_report(folder: StrPath, results: Results, findings: Findings, provenan
         largest=summary.largest_shares(cohort),
         cautions=list(summary.cautions(cohort)),
         figures=figures,
-        tables=page_tables(cohort),
+        tables=page_tables(cohort) | {"libraries": libraries.library_table(cohort)},
         paragraph=paragraph,
         works=works,
         settings=list(flattened(provenance["settings"])),

@@ -56,6 +56,7 @@ class Study:
     unused: tuple[str, ...]
     controls: frozenset[str] | None  # the baseline group, with one sample of each subject; None if there is none
     draws: pd.DataFrame | None  # with `subject` and `day`: subject, day and elapsed by sample, in order of both
+    sexes: dict[str, str]  # as typed, by sample
 
     @property
     def tested(self) -> list[str]:
@@ -108,6 +109,7 @@ def read_study(sheet: pd.DataFrame, settings: StudySettings) -> Study:
         tuple(column for column in sheet if column not in used),
         _controls(table, columns),
         draws,
+        dict(sheet[["sample", "sex"]].astype(str).to_numpy()) if "sex" in sheet else {},
     )
 
 
