@@ -52,7 +52,7 @@ class Sample:
     @property
     def file_stem(self) -> str:
         """Stands for the name in results/: as typed, but for what a file name cannot hold."""
-        return re.sub(r"^\.|[%/\\{}\x00-\x1f]", lambda found: f"%{ord(found[0]):02X}", self.name)
+        return re.sub(r"^\.|[%/\\{}\x00-\x1f]|<(?=[\w-]+>)", lambda found: f"%{ord(found[0]):02X}", self.name)
 
     @property
     def paired(self) -> bool:

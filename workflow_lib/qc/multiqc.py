@@ -73,6 +73,8 @@ def _plots(tables: Mapping[str, pd.DataFrame], ids: Mapping[str, str]) -> dict[s
     if "mbias" not in tables:  # only the references are reads
         return {}
     reads, mbias, sizes = (tables[name] for name in ("read_quality", "mbias", "fragment_sizes"))
+    # The columns of a table without rows are read as text.
+    mbias, sizes = mbias.astype({"meth": int, "depth": int}), sizes.astype({"fragments": int})
     mbias = mbias.assign(level=mbias["meth"] / mbias["depth"])
     sizes = sizes.assign(share=sizes["fragments"] / sizes.groupby("sample")["fragments"].transform("sum"))
     curves = [("Fragment sizes", sizes, "size", "share", "Fragments (%)", 100)]
