@@ -87,8 +87,7 @@ class World:
         start = self.start[bins] + self.rng.integers(BIN, size=len(bins))
         return Molecules(self.chrom[bins], start, self.rng.random(len(bins)))
 
-    def notes(self, molecules, with_genome=True):
-        blocks, notes = [], {}
+    def counts(self, molecules):
         for number, chrom in enumerate(LENGTHS):
             own, cpgs = molecules[molecules.chrom == number], self.genome.cpgs(chrom)
             first, last = np.searchsorted(cpgs, [own.start, own.start + SIZE])
@@ -97,8 +96,11 @@ class World:
             errors = self.rng.random(len(site)) < 0.003
             methylated = (self.levels[chrom][site] > own.state.repeat(calls)) ^ errors
             meth, depth = (np.bincount(at, minlength=len(cpgs)) for at in (site[methylated], site))
-            blocks.append(CpGCounts(chrom, cpgs[depth > 0], meth[depth > 0], depth[depth > 0]))
-        list(summarised(blocks, self.genome if with_genome else None, list(LENGTHS)[:4], notes))
+            yield CpGCounts(chrom, cpgs[depth > 0], meth[depth > 0], depth[depth > 0])
+
+    def notes(self, molecules, with_genome=True):
+        notes = {}
+        list(summarised(self.counts(molecules), self.genome if with_genome else None, list(LENGTHS)[:4], notes))
         return notes
 
 

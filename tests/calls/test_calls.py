@@ -142,6 +142,7 @@ def test_spike_ins_are_measured_even_if_the_genome_lacks_them(tmp_path, genome, 
     controls = [Site("J02459.1", 5, "+", 1, 100), Site("pUC19", 8, "+", 97, 100)]
     notes = {}
     assert read(save(tmp_path / "calls", lines("report", controls + sites)), genome, notes=notes) == merged(sites)
+    assert (notes.pop("lambda_calls"), notes.pop("puc19_calls")) == (100, 100)
     assert notes == {"format": "bismark-report", "lambda_methylation": 0.01, "puc19_methylation": 0.97}
 
 

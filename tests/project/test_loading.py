@@ -196,3 +196,8 @@ def test_a_run_that_cannot_fit_is_refused_at_once_and_pointed_to_the_sieve(load,
     assert re.search(
         r"Time: roughly \d+ (hours|minutes).*With `scope: markers` it would be \d+ minutes", " ".join(said)
     )
+
+
+def test_names_hold_nothing_that_snakemake_or_trim_galore_takes_for_its_own(load):
+    first, second = load("sample,file\n<b>,a.cov\nS1_trimmed,b.cov\n").cohort
+    assert first.file_stem == "%3Cb>" and "_trimmed" not in second.id

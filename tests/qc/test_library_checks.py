@@ -1,9 +1,11 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.library_checks import SOUND_SIZES, SPOILED_SIZES, World, copies, flags, sizes, trial
+from workflow_lib.api import deconvolve
 from workflow_lib.calls.cpgs import CpGCounts
 from workflow_lib.fastq.cycles import count_cycles, read_quality
 from workflow_lib.qc.chromosomes import missing_at_markers, stated_sex
@@ -121,3 +123,19 @@ def test_read_quality_weighs_lanes_by_their_reads():
 def test_the_mbias_table_says_what_was_masked():
     notes = {"mbias": [[[1, 2]] * 4, [[0, 2]] * 4], "masked_3p_r1": 1, "masked_5p_r2": 2}
     assert library_tables({"a": notes})["mbias"]["masked"].tolist() == [0, 0, 0, 1, 1, 1, 0, 0]
+
+
+def test_call_files_are_checked_against_the_sheet_and_each_other(world, tmp_path):
+    files, man = [tmp_path / f"{name}.cov" for name in ("woman", "man", "copy")], world.molecules(8, male=1)
+    for file, molecules in zip(files, (world.molecules(8), man, man), strict=True):
+        rows = (
+            (b.chrom, *row) for b in world.counts(molecules) for row in zip(b.pos + 1, b.meth, b.depth, strict=True)
+        )
+        file.write_text("".join(f"{c}\t{p}\t{p}\t{100 * m / d}\t{m}\t{d - m}\n" for c, p, m, d in rows))
+    start, level = world.genome.cpgs("chr1"), world.levels["chr1"]
+    atlas = pd.DataFrame({"chrom": "chr1", "start": start, "end": start + 2, "a": level, "b": level[::-1]})
+    sheet = pd.DataFrame({"sample": ["woman", "man", "copy"], "Sex": ["F", "F", "M"]})
+    qc = deconvolve(files, atlas, methods=["nnls"], genome=world.genome.fasta, sheet=sheet).qc.fillna("")
+    assert list(qc["verdict"]) == ["ok", "warn", "warn"]
+    assert list(qc["same_library_as"]) == ["", "'copy'", "'man'"]
+    assert list(qc["reasons"].str.contains("the sheet says")) == [False, True, False]

@@ -1,4 +1,5 @@
 import re
+import shutil
 import subprocess
 import sys
 from importlib.metadata import version
@@ -16,6 +17,9 @@ PUBLISHING = {
     "publish_controls",
     "publish_report",
 }
+if shutil.which("multiqc"):
+    COHORT_STEPS |= {"multiqc_inputs", "multiqc"}
+    PUBLISHING |= {"publish_multiqc"}
 
 
 @pytest.fixture(scope="module")
@@ -44,6 +48,13 @@ def test_recovers_every_true_proportion(demo):
     assert list(errors.index) == ["adaptive", "celfie"]
     assert errors.max() < 0.03
     assert set(table(demo / "results/qc.tsv")["verdict"]) == {"ok"}
+
+
+def test_the_libraries_are_measured_and_drawn(demo):
+    qc = table(demo / "results/qc.tsv")
+    assert qc["q30_bases"].between(0.92, 0.94).all()  # 93% of the simulated bases are Q37
+    assert qc["gain_if_doubled"].between(0.9, 0.97).all()  # 3% are duplicates
+    assert all((demo / f"results/figures/{name}.png").exists() for name in ("mbias", "read_quality"))
 
 
 def test_placenta_is_the_finding(demo):
@@ -88,7 +99,7 @@ def test_only_what_depends_on_a_setting_is_rerun(demo):
         "collect_results": 1,
         "compare_with_controls": 1,
         "write_report": 1,
-    } | dict.fromkeys(PUBLISHING, 1)
+    } | dict.fromkeys(PUBLISHING | (COHORT_STEPS & {"multiqc_inputs", "multiqc"}), 1)
     new_markers = planned(demo, "--config", "markers={per_type: 50}")
     assert set(new_markers) == {"select_markers", "sum_markers", "assemble_atlas", *COHORT_STEPS, *PUBLISHING}
     assert "minibwa_align" not in planned(demo, "--config", "calling={min_mapq: 20}")

@@ -19,9 +19,11 @@ DEMO_GENOME = f"{DEMO_DATA}/genome.fa.gz"
 
 def safe_name(text: str) -> str:
     """A name of letters, digits, `_` and `-` alone, different for each text, that any tool can take."""
-    if re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,59}", text):
+    # Trim Galore 0.6 takes a `_trimmed` in the name for its own, and misnames its output.
+    if re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,59}", text) and "_trimmed" not in text:
         return text
-    return f"{re.sub('[^A-Za-z0-9]+', '_', text)[:40].strip('_') or 'x'}-{_digest(text)}"
+    plain = re.sub("[^A-Za-z0-9]+", "_", text).replace("_trimmed", "-trimmed")
+    return f"{plain[:40].strip('_') or 'x'}-{_digest(text)}"
 
 
 def _digest(text: str) -> str:

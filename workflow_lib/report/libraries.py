@@ -15,7 +15,7 @@ from workflow_lib.qc.review import WHITE_CELLS
 from workflow_lib.report.canvas import FAINT, MAX_VECTOR_POINTS, Hover, Plot, dots, panels, percent_axis, single
 from workflow_lib.report.cohort import Cohort
 from workflow_lib.report.tables import Column, Table
-from workflow_lib.report.wording import number, percent, several, short
+from workflow_lib.report.wording import number, percent, several
 
 BLUE, ORANGE, GREY = "#4477AA", "#D55E00", "#999999"
 SIZE_STEP = 5
@@ -92,7 +92,7 @@ def _sizes(cohort: Cohort) -> Plot | None:
     _curves(axes, table[~spoiled], "size", "share", BLUE, len(counts))
     _curves(axes, table[spoiled], "size", "share", ORANGE, len(flagged))
     if len(flagged):
-        _legend(axes, {f"White-cell DNA: {several(map(short, flagged), most=2)}": ORANGE, "Others": BLUE})
+        _legend(axes, {f"White-cell DNA: {several(map(cohort.label, flagged), most=2)}": ORANGE, "Others": BLUE})
     axes.set(xlabel="Fragment size (bases)", ylabel=f"Fragments in each {SIZE_STEP} bases", xlim=0, ylim=0)
     percent_axis(axes.yaxis)
     caption = (
