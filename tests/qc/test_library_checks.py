@@ -137,5 +137,5 @@ def test_call_files_are_checked_against_the_sheet_and_each_other(world, tmp_path
     sheet = pd.DataFrame({"sample": ["woman", "man", "copy"], "Sex": ["F", "F", "M"]})
     qc = deconvolve(files, atlas, methods=["nnls"], genome=world.genome.fasta, sheet=sheet).qc.fillna("")
     assert list(qc["verdict"]) == ["ok", "warn", "warn"]
-    assert list(qc["same_library_as"]) == ["", "'copy'", "'man'"]
+    assert list(qc["same_library_as"]) == ["", "copy", "man"]
     assert list(qc["reasons"].str.contains("the sheet says")) == [False, True, False]

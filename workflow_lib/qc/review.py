@@ -15,6 +15,7 @@ WORD_COLUMNS = ("inferred_sex", "sheet_sex", "missing_chromosomes", "same_librar
 # Healthy plasma has up to a fifth. Long fragments are likelier to touch a marker, which raises their share there.
 MOST_LONG = {"genome": 0.25, "markers": 0.3}
 EXHAUSTED = 0.1
+LISTED = 20
 WHITE_CELLS = "DNA from white cells that burst in a late or wrong tube"
 
 
@@ -26,7 +27,9 @@ def review_libraries(notes: Notes) -> dict[str, dict[str, Any]]:
         twins[second].append(first)
     reviewed = {}
     for name, own in notes.items():
-        found: dict[str, Any] = {"same_library_as": listing(twins[name])} if name in twins else {}
+        found: dict[str, Any] = {}
+        if name in twins:
+            found = {"twins": twins[name], "same_library_as": ", ".join(twins[name][:LISTED])}
         found |= size_metrics(own.get("fragment_sizes", []))
         if own.get("copies"):
             found["gain_if_doubled"] = gain_if_doubled(own["copies"])
@@ -53,9 +56,9 @@ def _has_white_cell_dna(metrics: Mapping[str, Any]) -> bool:
 
 
 def library_warnings(note: Mapping[str, Any]) -> Iterator[str]:
-    if "same_library_as" in note:
+    if "twins" in note:
         yield (
-            f"it holds many of the same molecules as {note['same_library_as']}, so they seem to be one library: "
+            f"it holds many of the same molecules as {listing(note['twins'])}, so they seem to be one library: "
             "correct the files, or give them one name as lanes of one sample"
         )
     if len({note.get("inferred_sex"), note.get("sheet_sex")} - {None}) == 2:
