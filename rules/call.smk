@@ -1,6 +1,7 @@
 # Alignments or call files to a sample's stored CpG counts.
 
 from dataclasses import asdict
+from pathlib import Path
 
 from workflow_lib.project.results import were_overwritten
 
@@ -11,23 +12,81 @@ def calls_of(samples):
     return [f"results/calls/{sample.file_stem}.parquet" for sample in samples]
 
 
-def methyldackel_masks(kit, paired):
-    """Bases at the left and right of read 1, then of read 2, as they lie on the plus strand."""
-    one, two = kit.mask_r1, kit.mask_r2
-    original = (one, 0, 0, two)
-    # Bismark flags reads of the complementary strands like original ones: it swaps mates, and turns single reads round.
-    complementary = (two, 0, 0, one) if paired else (0, one, 0, 0)
-    either = tuple(map(max, original, complementary))
-    a, b, c, d = {"directional": original, "pbat": complementary, "non_directional": either}[kit.direction]
-    return ["--nOT", f"{a},{b},{c},{d}", "--nOB", f"{b},{a},{d},{c}"]
+def caller_settings(sample):
+    from_reads = sample.kind == "fastq"
+    options = {**config["calling"], "clipped": from_reads, "set_masks": project.set_masks(sample)}
+    # The workflow's own alignments are deduplicated already.
+    options["find_duplicates"] &= not from_reads
+    return {"kit": asdict(sample.kit), "options": options}
+
+
+def library_sources(wildcards):
+    regions = {"regions": "work/regions.bed"} if sample_of(wildcards).scope == "markers" else {}
+    return {"bam": f"work/bam/{wildcards.unit}.bam", "genome": GENOME, **regions}
+
+
+# Under `protocol: bismark`, our caller measures the library and decides what MethylDackel is to leave out.
+rule measure_library:
+    input:
+        RUN_MARK,
+        unpack(library_sources),
+    output:
+        notes="work/library/{unit}.json",
+        masks="work/library/{unit}.masks.txt",
+        unconverted="work/library/{unit}.unconverted.txt",
+    log:
+        "logs/measure_library/{unit}.log",
+    benchmark:
+        "logs/measure_library/{unit}.time.tsv"
+    conda:
+        "../envs/python.yaml"
+    threads: 2
+    resources:
+        mem_mb=per_attempt(2500),
+        runtime=per_attempt(10, 0.005),
+        disk_mb=per_attempt(500, 0.2),
+    params:
+        settings=lambda w: {"name": sample_of(w).name, "paired": sample_of(w).paired, **caller_settings(sample_of(w))},
+        version=VERSIONS["calls"],
+    script:
+        "../scripts/measure_library.py"
+
+
+# MethylDackel's own --minConversionEfficiency judges each mate alone, and cannot spare methylation at CA.
+rule drop_unconverted:
+    input:
+        RUN_MARK,
+        bam="work/bam/{unit}.bam",
+        bai="work/bam/{unit}.bam.bai",
+        names="work/library/{unit}.unconverted.txt",
+    output:
+        bam=temp("work/converted/{unit}.bam"),
+        bai=temp("work/converted/{unit}.bam.bai"),
+    log:
+        "logs/drop_unconverted/{unit}.log",
+    conda:
+        "../envs/bismark.yaml"
+    threads: lambda wildcards, input: 4 if input_mb([input.bam]) > 100 else 1
+    resources:
+        mem_mb=lambda wildcards, input, attempt: int(attempt * (500 + 3 * input_mb([input.names]))),
+        runtime=per_attempt(10, 0.003),
+        disk_mb=per_attempt(100, 1.3),
+    shell:
+        r"""
+        source {TOOL_JOB:q} {log:q}
+        [ -s {input.names} ] || {{ ln -sr {input.bam} {input.bai} work/converted; exit 0; }}
+        samtools view -1 -@ $(({threads} - 1)) -N {input.names} -o /dev/null -U {output.bam} {input.bam}
+        samtools index {output.bam} {output.bai}
+        """
 
 
 # MethylDackel does not check its writes, so the last command fails if the disk was full.
 rule methyldackel_extract:
     input:
         RUN_MARK,
-        bam="work/bam/{unit}.bam",
-        bai="work/bam/{unit}.bam.bai",
+        bam="work/converted/{unit}.bam",
+        bai="work/converted/{unit}.bam.bai",
+        masks="work/library/{unit}.masks.txt",
         genome=GENOME,
     output:
         bedgraph=temp("work/methyldackel/{unit}_CpG.bedGraph"),
@@ -45,7 +104,7 @@ rule methyldackel_extract:
     params:
         prefix=subpath(output.bedgraph, strip_suffix="_CpG.bedGraph"),
         filters=METHYLDACKEL_FILTERS,
-        masks=lambda w: methyldackel_masks(sample_of(w).kit, sample_of(w).paired),
+        masks=lambda wildcards, input: Path(input.masks).read_text().strip(),
         extra=literal(project.extra("methyldackel")),
         contents=lambda wildcards: tool_contents("methyldackel", "MethylDackel"),
     shell:
@@ -66,15 +125,13 @@ def called_from(sample):
     return [[f"work/bam/{sample.id}.bam"]], True
 
 
-def caller_settings(sample):
-    return {"kit": asdict(sample.kit), "options": {"clipped": sample.kind == "fastq", **config["calling"]}}
-
-
 def call_sources(wildcards):
     sample = BY_FILE_STEM[wildcards.sample]
     sources = {"files": [file for lane in called_from(sample)[0] for file in lane], "genome": GENOME}
     if sample.kind == "fastq":
         sources["metrics"] = f"work/bam/{sample.id}.json"
+        if PROTOCOL == "bismark":
+            sources["library"] = f"work/library/{sample.id}.json"
     if sample.scope == "markers":
         sources["regions"] = "work/regions.bed"
     if sample.build != config["build"]:

@@ -36,6 +36,7 @@ with logs.capture(snakemake.log[0], settings["name"]):
     if regions is not None:
         blocks = keep_inside(blocks, regions)
         final |= {"scope": "markers", "regions_key": regions_key(regions)}
-    write_calls(snakemake.output.calls, blocks, ChainMap(final, notes))
+    library = json.loads(Path(inputs.library).read_bytes()) if inputs.get("library") else {}
+    write_calls(snakemake.output.calls, blocks, ChainMap(final, notes, library))
     if snakemake.output.get("key"):
         write_calls_key(snakemake.output.key, settings["key"], snakemake.output.calls)

@@ -49,6 +49,9 @@ properties:
     properties:
       min_mapq: {type: integer, minimum: 0, maximum: 60, default: 10}
       min_base_quality: {type: integer, minimum: 1, maximum: 60, default: 5}
+      mask_biased_ends: {type: boolean, default: true}
+      find_duplicates: {type: boolean, default: true}
+      drop_unconverted: {type: boolean, default: true}
   extra:
     type: object
     additionalProperties: false

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 import pysam
 
 from workflow_lib.caller.counts import call_alignments
+from workflow_lib.caller.usable import CORRECTIONS
 from workflow_lib.fastq.kits import Kit
 from workflow_lib.genome.fasta import open_genome
 
@@ -15,6 +16,7 @@ SEQUENCES = {
     for name, length in {"chr1": 3000, "chr2": 2000, "chrM": 400}.items()
 }
 PLAIN = Kit()
+UNCORRECTED = dict.fromkeys(CORRECTIONS, False)
 
 
 def make_genome(folder, sequences=SEQUENCES):

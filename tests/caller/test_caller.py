@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from tests.caller.alignments import (
     SEQUENCES,
+    UNCORRECTED,
     call,
     converted,
     cpgs,
@@ -22,7 +23,7 @@ from tests.caller.alignments import (
     write,
 )
 from workflow_lib.atlas.partial import with_spike_ins
-from workflow_lib.caller import cytosines, lane, source
+from workflow_lib.caller import cytosines, lane, molecules, source
 from workflow_lib.caller.counts import alignment_notes, call_alignments
 from workflow_lib.caller.fragments import alignment_fragments
 from workflow_lib.errors import InputError
@@ -36,7 +37,9 @@ def tagged_top(read):
 
 def test_counts_equal_methyldackels_on_real_reads(data):
     notes = {}
-    counts = call(data / "reads/SRR14580504_bismark.bam", open_genome(data / "reads/genome.fa.gz"), notes=notes)
+    counts = call(
+        data / "reads/SRR14580504_bismark.bam", open_genome(data / "reads/genome.fa.gz"), notes=notes, **UNCORRECTED
+    )
     expected = pd.read_csv(data / "reads/SRR14580504_expected.bedGraph.gz", sep="\t", skiprows=1, header=None)
     assert counts == {(chrom, at): (m, m + u) for chrom, at, _, _, m, u in expected.to_numpy()}
     assert notes["non_cpg_methylation"] == pytest.approx(0.07, abs=0.005)
@@ -119,7 +122,7 @@ def noisy_pairs(seed):
 @given(seed=st.integers(0, 10**6))
 def test_every_cigar_operation_and_disagreeing_mates(tmp_path_factory, genome, seed):
     path = write(tmp_path_factory.mktemp("noisy") / "a.bam", noisy_pairs(seed))
-    assert call(path, genome) == summed(pileup(path, SEQUENCES, tagged_top))
+    assert call(path, genome, **UNCORRECTED) == summed(pileup(path, SEQUENCES, tagged_top))
 
 
 def test_disagreeing_mates_as_in_methyldackel(tmp_path, genome, need):
@@ -128,7 +131,7 @@ def test_disagreeing_mates_as_in_methyldackel(tmp_path, genome, need):
     pysam.index(str(path))
     subprocess.run(["MethylDackel", "extract", "--mergeContext", genome.fasta, path], check=True, capture_output=True)
     expected = pd.read_csv(tmp_path / "a_CpG.bedGraph", sep="\t", skiprows=1, header=None).to_numpy()
-    assert call(path, genome) == {(chrom, at): (m, m + u) for chrom, at, _, _, m, u in expected}
+    assert call(path, genome, **UNCORRECTED) == {(chrom, at): (m, m + u) for chrom, at, _, _, m, u in expected}
 
 
 def test_each_filter_is_counted(tmp_path, genome):
@@ -206,13 +209,13 @@ def test_beside_markers_a_spike_in_gives_its_own_metric_and_no_other(tmp_path):
 def test_batches_windows_and_threads_change_nothing(tmp_path, genome, monkeypatch, threads):
     lines, truth = library(1500)
     path, notes = write(tmp_path / "a.bam", lines), {}
-    expected_notes = alignment_notes([path], genome, Kit())
+    expected_notes = alignment_notes([path], genome, Kit(), **UNCORRECTED)
     monkeypatch.setattr(source, "BATCH_BYTES", 50_000)
     monkeypatch.setattr(cytosines, "WINDOW", 64)
-    monkeypatch.setattr(lane, "MAX_MATE_DISTANCE", 100)
+    monkeypatch.setattr(molecules, "MAX_MATE_DISTANCE", 100)
     monkeypatch.setattr("workflow_lib.caller.counts.BLOCK_ROWS", 20)
     monkeypatch.setattr("workflow_lib.calls.summing.STRETCH", 700)
-    assert call(path, genome, notes=notes, threads=threads) == summed(truth)
+    assert call(path, genome, notes=notes, threads=threads, **UNCORRECTED) == summed(truth)
     assert notes == expected_notes
 
 
@@ -246,7 +249,7 @@ def test_lanes_in_any_order_naming_and_format(tmp_path, genome):
 def test_reads_that_share_a_name_stay_apart(tmp_path, genome):
     bases = converted("chr1", 100, 160, True, set())
     path = write(tmp_path / "a.bam", [record("read", 0, "chr1", 100, bases)] * 3)
-    assert set(call(path, genome).values()) == {(0, 3)}
+    assert set(call(path, genome, **UNCORRECTED).values()) == {(0, 3)}
 
 
 def expected_at(truth, rows):
@@ -298,8 +301,14 @@ def test_an_index_spares_the_rest_of_the_file(tmp_path, genome, monkeypatch):
     os.utime(path, (0, 0))
     monkeypatch.setattr(source, "BATCH_BYTES", 50_000)
     regions = pd.DataFrame({"chrom": ["chr1"], "start": [100], "end": [300]})
-    assert call(path, genome, regions=regions, notes=notes) == expected_at(truth, [("chr1", 100, 300)])[0]
-    assert set(notes) == {"scope", "format", "non_cpg_methylation", "mbias"} and notes["scope"] == "markers"
+    assert (
+        call(path, genome, regions=regions, notes=notes, **UNCORRECTED) == expected_at(truth, [("chr1", 100, 300)])[0]
+    )
+    assert (
+        not {"reads", "mapping_rate", "removed_low_mapq"} & set(notes)
+        and "mbias" in notes
+        and notes["scope"] == "markers"
+    )
     with pytest.raises(InputError, match="damaged"):
         call(path, genome)
 

@@ -1,17 +1,32 @@
-"""CpG counts from alignments."""
+"""CpG counts from alignments, and the notes that are stored with them.
 
+Besides single numbers, which become columns of qc.tsv, the notes hold these measures of the library. They are there
+for alignments and under both protocols. With regions, they describe the reads near those.
+
+mbias: [mate][cycle] = [methylated, depth], before masking. A single-end library's second list is empty.
+masked: [mate]["5p" or "3p"] = {"cycles": 25, "source": "found"}. The source is "set" if the kit or the user chose it.
+    The 3' mask counts from the last aligned base. The cycles are also in `masked_5p_r1`, ..., `masked_3p_r2`.
+fragment_sizes: [length] = pairs that count, on nuclear contigs, with the kit's clips added back. The last of 1,001
+    values includes longer ones. Trailing zeros are left out, so it is empty without pairs.
+contig_fragments: {contig: fragments that count}, without the contigs that have none.
+copies: [n - 1] = nuclear molecules seen n times, over all lanes, flagged or found. Estimated from a random share
+    beyond 2 million fragments. Absent if no duplicate was seen, as under `protocol: bismark`, which removes them.
+"""
+
+import logging
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from workflow_lib.caller.inspection import nothing_usable
-from workflow_lib.caller.lane import FragmentCalls, Settings, Tally, call_lane
+from workflow_lib.caller.lane import Called, FragmentCalls, call_lanes
+from workflow_lib.caller.records import Bytes, Reads
 from workflow_lib.caller.source import alignment_format
+from workflow_lib.caller.usable import Settings
 from workflow_lib.calls.cpgs import BLOCK_ROWS, Calls, CpGCounts, batched, split_line, write_calls
 from workflow_lib.calls.summing import sum_blocks, sum_lanes
 from workflow_lib.fastq.kits import Kit
@@ -24,35 +39,36 @@ from workflow_lib.genome.regions import Regions
 if TYPE_CHECKING:
     import pandas as pd
 
+logger = logging.getLogger(__name__)
+
 
 def call_alignments(
     paths: Sequence[StrPath],
     genome: Genome,
     kit: Kit,
     *,
-    min_mapq: int = 10,
-    min_base_quality: int = 5,
     regions: "pd.DataFrame | None" = None,
-    threads: int = 1,
-    clipped: bool = False,
     notes: dict[str, Any],
+    on_unconverted: Callable[[Bytes, Reads], object] | None = None,
+    **options: Any,
 ) -> Iterator[CpGCounts]:
     """Count methylation over one sample's BAM or CRAM files; `notes` is complete after the last block.
 
-    Pass `clipped=True` if the reads lost the kit's clips before alignment. Otherwise those bases are masked here.
+    `options` are the further fields of `Settings`.
     """
     inside = None if regions is None else Regions(regions, genome)
-    settings = Settings(genome, kit, min_mapq, min_base_quality, clipped, inside, max(threads, 1))
     # Lanes may order their contigs differently, so each is stored before they are summed.
     with tempfile.TemporaryDirectory(prefix="cytosift-") as folder:
         stores = [Path(folder, f"{number}.parquet") for number in range(len(paths))]
-        tallies = [
-            call_lane(path, settings, partial(_store, store, inside))[1]
-            for path, store in zip(paths, stores, strict=True)
-        ]
-        if inside is None and not any(tally.seen["called"] for tally in tallies):
-            raise nothing_usable(paths[0], tallies[0].removed)
-        notes.update(_metrics(tallies, whole=inside is None), format=alignment_format(paths[0]))
+        called = call_lanes(
+            paths,
+            Settings(genome, kit, inside, **options),
+            lambda lane, stream: write_calls(stores[lane], _count(stream, inside), {}),
+            on_unconverted,
+        )
+        if inside is None and not any(tally.contigs for tally in called.tallies):
+            raise nothing_usable(paths[0], called.tallies[0].removed)
+        notes.update(_metrics(called, kit, whole=inside is None), format=alignment_format(paths[0]))
         for block in sum_lanes([Calls(store) for store in stores], genome.lengths):
             if control := spike_in(block.chrom):
                 # The verdict expects lambda to be unmethylated, but TAPS libraries often carry it methylated.
@@ -61,18 +77,12 @@ def call_alignments(
             yield block
 
 
-def alignment_notes(
-    paths: Sequence[StrPath], genome: Genome, kit: Kit, *, threads: int = 1, clipped: bool = False
-) -> dict[str, Any]:
+def alignment_notes(paths: Sequence[StrPath], genome: Genome, kit: Kit, **options: Any) -> dict[str, Any]:
     """The metrics alone, for alignments whose counts come from elsewhere."""
     notes: dict[str, Any] = {}
-    for _ in call_alignments(paths, genome, kit, threads=threads, clipped=clipped, notes=notes):
+    for _ in call_alignments(paths, genome, kit, notes=notes, **options):
         pass
     return notes
-
-
-def _store(path: Path, regions: Regions | None, stream: Iterator[FragmentCalls]) -> None:
-    write_calls(path, _count(stream, regions), {})
 
 
 def _count(stream: Iterator[FragmentCalls], regions: Regions | None) -> Iterator[CpGCounts]:
@@ -105,12 +115,15 @@ def _blocks(parts: Sequence[FragmentCalls], regions: Regions | None) -> list[CpG
     return split_line(list(chroms), *table)
 
 
-def _metrics(tallies: Sequence[Tally], whole: bool) -> dict[str, Any]:
+def _metrics(called: Called[None], kit: Kit, whole: bool) -> dict[str, Any]:
+    tallies = called.tallies
+    contigs: Counter[str] = Counter()
     seen: Counter[str] = Counter()
     removed: Counter[str] = Counter()
     for tally in tallies:
         seen.update(tally.seen)
         removed.update(tally.removed)
+        contigs.update(tally.contigs)
     metrics: dict[str, Any] = {"scope": "genome" if whole else "markers"}
     if whole:
         metrics["reads"] = seen["fragments"]
@@ -118,11 +131,24 @@ def _metrics(tallies: Sequence[Tally], whole: bool) -> dict[str, Any]:
         # A file without unmapped reads, or without flagged duplicates, may just have had them taken out.
         if all(tally.seen["mapped"] < tally.seen["reads"] for tally in tallies):
             metrics["mapping_rate"] = seen["mapped"] / seen["reads"]
-    if seen["duplicates"]:
-        metrics["duplication_rate"] = seen["duplicates"] / seen["mapped"]
+    distinct, found, unconverted = (seen[f"{kind} fragments"] for kind in ("distinct", "duplicate", "unconverted"))
+    if seen["duplicates"] or found:
+        flagged = seen["duplicates"] / seen["mapped"]
+        metrics["duplication_rate"] = flagged + (1 - flagged) * found / max(found + distinct, 1)
+        if kit.deduplicate and not called.corrections.kept_because:
+            metrics["copies"] = called.copies.histogram()
+    if found:
+        logger.info(
+            "Dropped %s duplicates that were not flagged, of %s fragments", f"{found:,}", f"{found + distinct:,}"
+        )
+    if seen["judged for conversion"]:
+        metrics["unconverted_rate"] = unconverted / seen["judged for conversion"]
+    if unconverted:
+        logger.info("Dropped %s unconverted molecules, of %s", f"{unconverted:,}", f"{distinct:,}")
     non_cpg = np.sum([tally.non_cpg for tally in tallies], axis=0)
     if non_cpg.any():
         metrics["non_cpg_methylation"] = float(non_cpg[0] / non_cpg.sum())
     mbias = np.sum([tally.mbias for tally in tallies], axis=0).cumsum(axis=2)
     metrics["mbias"] = [mate[: np.flatnonzero(mate[:, 1]).max(initial=-1) + 1].tolist() for mate in mbias]
-    return metrics
+    metrics["fragment_sizes"] = np.trim_zeros(np.sum([tally.sizes for tally in tallies], axis=0), "b").tolist()
+    return metrics | {"contig_fragments": dict(contigs)} | called.corrections.notes()

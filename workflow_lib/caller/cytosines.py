@@ -7,18 +7,33 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from workflow_lib.caller.records import READ2, REVERSE, TOP, A, Bytes, C, G, N, Reads, T, base_at, unsigned
+from workflow_lib.caller.records import DUPLICATE, READ2, REVERSE, TOP, A, Bytes, C, G, N, Reads, T, base_at, unsigned
 from workflow_lib.genome.fasta import Genome
 from workflow_lib.genome.overlap import off_line, on_line, runs
 
 Ints = NDArray[np.int64]
+Rows = NDArray[np.void]
 
 WINDOW = 1 << 23  # bases of the genome held at a time, plus those under one run of reads
 MAX_GAP = 2000  # between reads whose bases are fetched together
 KEPT, CONVERTED = 0, 1  # any other base is 2 + its code
 NON_CPG, CPG = 0, 1
+MIN_UNCONVERTED = 3  # cytosines outside CpGs; fewer could be variants or errors
 # Mates' keys differ in the last bit only. `due` is where the later mate starts.
-CALL = np.dtype([("key", "i8"), ("contig", "i4"), ("due", "i4"), ("pos", "i4"), ("state", "u1"), ("quality", "u1")])
+_PLACE = [("key", "i8"), ("contig", "i4"), ("due", "i4")]
+# `cycle` counts from the read's 5' end and `tail` from its 3' end, up to LAST_CYCLE.
+CALL = np.dtype([*_PLACE, ("pos", "i4"), ("state", "u1"), ("quality", "u1"), ("cycle", "u1"), ("tail", "u1")])
+LAST_CYCLE = 255
+# What a read says about its molecule. `five` is where its 5' end would lie without clipping.
+END = np.dtype(
+    [
+        *_PLACE,
+        *((name, "i4") for name in ("five", "mate_pos", "barcode")),
+        ("flag", "u2"),
+        ("strand", "u1"),
+        ("unconverted", "?"),
+    ]
+)
 _CODES = bytes({65: A, 67: C, 71: G, 84: T}.get(letter, N) for letter in range(256))
 # By strand and base. Code 0 is "=", the genome's own base.
 _STATE = np.tile(np.arange(2, 18, dtype=np.uint8), (2, 1))
@@ -107,22 +122,34 @@ def _compare(
 
 def read_calls(
     data: Bytes, window: Window, keys: Ints, due: Ints, masks: Ints, min_quality: int, mbias: Ints, non_cpg: Ints
-) -> NDArray[np.void]:
-    """Every unmasked base on a CpG of the read's strand, as CALL rows. Quality is judged later, with the mate's.
+) -> tuple[Rows, Rows]:
+    """Every unmasked base on a CpG of the read's strand, as CALL rows, and an END row for each read.
 
-    `masks` is [mate, 5' or 3']. Adds to `mbias` [mate, cycle, state], before masking, and to `non_cpg` [state].
+    Quality is judged later, with the mate's. Reads that are flagged as duplicates give no calls. `masks` is
+    [mate, 5' or 3']. Adds to `mbias` [mate, cycle, state], before masking, and to `non_cpg` [state].
     """
     reads = window.reads
-    calls = np.empty(reads["length"].sum(), CALL)
+    calls, ends = np.empty(reads["length"].sum(), CALL), np.empty(len(reads), END)
     room = _room_for_matches(reads), np.empty(reads["length"].max(), np.int64)
     genome = window.bases, window.origins
-    count = _read_calls(data, reads, *genome, keys, due, masks, min_quality, *room, calls, mbias, non_cpg)
-    return gathered([calls[:count]])
+    count = _read_calls(data, reads, *genome, keys, due, masks, min_quality, *room, calls, ends, mbias, non_cpg)
+    return gathered([calls[:count]]), ends
 
 
-def gathered(parts: Sequence[NDArray[np.void]]) -> NDArray[np.void]:
-    """CALL rows in one new array. Copied as bytes, since NumPy would copy them field by field."""
-    return np.concatenate([part.view(np.uint8) for part in parts]).view(CALL)
+def gathered(parts: Sequence[Rows]) -> Rows:
+    """The rows in one new array. Copied as bytes, since NumPy would copy them field by field."""
+    return np.concatenate([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
+
+
+@njit(cache=True)
+def _is_unconverted(kept: int, seen: int, kept_cy: int, seen_cy: int) -> bool:
+    """From a read's cytosines outside CpGs, and those of them in CC or CT.
+
+    Neurons and stem cells methylate CA, and hardly CC or CT, whereas a failed conversion spares all alike.
+    """
+    if kept < MIN_UNCONVERTED:
+        return False
+    return (kept_cy >= 2 and 2 * kept_cy >= seen_cy) or (kept == seen and kept > MIN_UNCONVERTED)
 
 
 @njit(cache=True, nogil=True)
@@ -137,26 +164,37 @@ def _read_calls(
     min_quality: int,
     blocks: Ints,
     steps: Ints,
-    calls: NDArray[np.void],
+    calls: Rows,
+    ends: Rows,
     mbias: Ints,
     non_cpg: Ints,
 ) -> int:
-    count = kept = converted = 0
+    count = 0
     for number in range(len(reads)):
         read, origin = reads[number], origins[number]
         n_blocks, left, right = _matches(data, read, blocks)
+        strand, mate, reverse = read["strand"], int(read["flag"] & READ2 > 0), read["flag"] & REVERSE > 0
+        end = ends[number]
+        end["key"], end["contig"], end["due"], end["five"] = keys[number], read["contig"], due[number], read["pos"]
+        end["mate_pos"], end["barcode"], end["flag"] = read["mate_pos"], read["barcode"], read["flag"]
+        end["strand"], end["unconverted"] = strand, False
         if n_blocks == 0:
             continue
-        strand, mate, reverse = read["strand"], int(read["flag"] & READ2 > 0), read["flag"] & REVERSE > 0
-        target, partner, beside = (C, G, 1) if strand == TOP else (G, C, -1)
+        target, partner, adenine, beside = (C, G, A, 1) if strand == TOP else (G, C, T, -1)
         seq, length = int(read["seq"]), int(read["length"])
         qualities = seq + (length + 1) // 2
         # The 5' mask counts cycles, clipped or not. The 3' mask counts from the last aligned base, before any adapter.
+        head, last = blocks[0, 0], blocks[n_blocks - 1, 0] + blocks[n_blocks - 1, 2]
         if reverse:
-            low, high = blocks[0, 0] + masks[mate, 1], length + right - masks[mate, 0]
+            low, high = head + masks[mate, 1], length + right - masks[mate, 0]
+            end["five"] = read["end"] + length + right - last - 1
         else:
-            low, high = masks[mate, 0] - left, blocks[n_blocks - 1, 0] + blocks[n_blocks - 1, 2] - masks[mate, 1]
+            low, high = masks[mate, 0] - left, last - masks[mate, 1]
+            end["five"] = read["pos"] - head - left
+        if read["flag"] & DUPLICATE:
+            continue
 
+        kept = seen = kept_cy = seen_cy = 0
         for block in range(n_blocks):
             first, start = blocks[block, 0], blocks[block, 1] - origin
             # Listing the cytosines first avoids a branch that no processor can predict.
@@ -168,9 +206,12 @@ def _read_calls(
                 index, at = first + steps[hit], start + steps[hit]
                 state, quality = _STATE[strand, base_at(data, seq, index)], data[np.uint64(qualities + index)]
                 inside, good = (low <= index) & (index < high), quality >= min_quality
-                if bases[np.uint64(at + beside)] != partner:
-                    kept += inside & good & (state == KEPT)
-                    converted += inside & good & (state == CONVERTED)
+                following = bases[np.uint64(at + beside)]
+                if following != partner:
+                    counts, stays = inside & good & (state <= CONVERTED), inside & good & (state == KEPT)
+                    seen, kept = seen + counts, kept + stays
+                    seen_cy += counts & (following != adenine)
+                    kept_cy += stays & (following != adenine)
                     continue
                 cycle = length + right - 1 - index if reverse else left + index
                 if good and state <= CONVERTED and cycle < mbias.shape[1]:
@@ -179,16 +220,25 @@ def _read_calls(
                     call = calls[count]
                     call["key"], call["due"], call["pos"] = keys[number], due[number], origin + at - strand
                     call["contig"], call["state"], call["quality"] = read["contig"], state, quality
+                    call["cycle"] = min(cycle, LAST_CYCLE)
+                    call["tail"] = min(index - head if reverse else last - 1 - index, LAST_CYCLE)
                     count += 1
-    non_cpg[KEPT] += kept
-    non_cpg[CONVERTED] += converted
+        end["unconverted"] = _is_unconverted(kept, seen, kept_cy, seen_cy)
+        non_cpg[KEPT] += kept
+        non_cpg[CONVERTED] += seen - kept
     return count
 
 
-def join_mates(calls: NDArray[np.void], min_quality: int) -> NDArray[np.int32]:
-    """One call per fragment and CpG, contig by contig, as the rows contig, fragment, position and state."""
+def join_mates(calls: Rows, min_quality: int, dropped: Ints) -> NDArray[np.int32]:
+    """One call per fragment and CpG, contig by contig, as the rows contig, fragment, position and state.
+
+    A fragment goes by the row of its first call. `dropped` holds the even keys of fragments to leave out.
+    """
     starts = np.flatnonzero(np.r_[True, (np.diff(calls["key"]) != 0) | (np.diff(calls["pos"]) <= 0)][: len(calls)])
-    order = np.argsort(calls["key"][starts])
+    order = np.argsort(keys := calls["key"][starts])
+    if len(dropped):
+        dropped, keys = np.sort(dropped), keys[order] & ~1
+        order = order[dropped.take(np.searchsorted(dropped, keys), mode="clip") != keys]
     order = order[np.argsort(calls["contig"][starts[order]], kind="stable")]
     joined = np.empty((4, len(calls)), np.int32)
     count = _join(calls, starts[order], np.append(starts[1:], len(calls))[order], min_quality, joined)
@@ -196,11 +246,11 @@ def join_mates(calls: NDArray[np.void], min_quality: int) -> NDArray[np.int32]:
 
 
 @njit(cache=True, nogil=True)
-def _join(calls: NDArray[np.void], starts: Ints, ends: Ints, min_quality: int, joined: NDArray[np.int32]) -> int:
+def _join(calls: Rows, starts: Ints, ends: Ints, min_quality: int, joined: NDArray[np.int32]) -> int:
     count = read = 0
     while read < len(starts):
         a, a_end, b, b_end = starts[read], ends[read], 0, 0
-        read += 1
+        fragment, read = a, read + 1
         if read < len(starts) and calls[starts[read]]["key"] == calls[a]["key"] ^ 1:
             b, b_end = starts[read], ends[read]
             read += 1
@@ -217,7 +267,7 @@ def _join(calls: NDArray[np.void], starts: Ints, ends: Ints, min_quality: int, j
                     quality -= calls[a + b - best]["quality"]
                     tied = quality == 0
             if quality >= min_quality and not tied and calls[best]["state"] <= CONVERTED:
-                joined[0, count], joined[1, count] = calls[best]["contig"], read
+                joined[0, count], joined[1, count] = calls[best]["contig"], fragment
                 joined[2, count], joined[3, count] = calls[best]["pos"], calls[best]["state"]
                 count += 1
             a, b = a + take_a, b + take_b

@@ -79,10 +79,9 @@ def _add(evidence: Evidence, data: Bytes, window: Window) -> None:
     evidence.oriented += int(oriented.sum())
     evidence.directional += int((shown == flagged).sum())
     evidence.wrong_strand += int((oriented & (stated != AMBIGUOUS) & (shown != stated)).sum())
-    strand = np.where(oriented, shown, stated)
-    rows = np.flatnonzero(strand != AMBIGUOUS)
-    evidence.cytosines += cytosines[rows, strand[rows]].sum(axis=0)
-    evidence.opposite_cytosines += cytosines[rows, BOTTOM - strand[rows]].sum(axis=0)
+    rows, strand = np.arange(len(reads)), np.select([oriented, stated != AMBIGUOUS], [shown, stated], flagged)
+    evidence.cytosines += cytosines[rows, strand].sum(axis=0)
+    evidence.opposite_cytosines += cytosines[rows, BOTTOM - strand].sum(axis=0)
 
 
 def _lists_methylation(data: Bytes, reads: Reads) -> bool:

@@ -1,12 +1,12 @@
 """Fragments at markers, from alignments."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from workflow_lib.caller.lane import FragmentCalls, Settings, call_lane
+from workflow_lib.caller.lane import FragmentCalls, call_lanes
+from workflow_lib.caller.usable import Settings
 from workflow_lib.calls.fragments import Fragments
 from workflow_lib.fastq.kits import Kit
 from workflow_lib.files import StrPath
@@ -21,20 +21,12 @@ _PARTS = 256  # summed at a time
 
 
 def alignment_fragments(
-    paths: Sequence[StrPath],
-    genome: Genome,
-    kit: Kit,
-    regions: "pd.DataFrame",
-    *,
-    min_mapq: int = 10,
-    min_base_quality: int = 5,
-    threads: int = 1,
-    clipped: bool = False,
+    paths: Sequence[StrPath], genome: Genome, kit: Kit, regions: "pd.DataFrame", **options: Any
 ) -> Fragments:
     """The calls that `call_alignments` would count, grouped by fragment and cut to each row of `regions`."""
     markers = Regions(regions, genome)
-    settings = Settings(genome, kit, min_mapq, min_base_quality, clipped, markers, max(threads, 1))
-    return Fragments.pool([call_lane(path, settings, partial(_tally, markers))[0] for path in paths])
+    called = call_lanes(paths, Settings(genome, kit, markers, **options), lambda _, stream: _tally(markers, stream))
+    return Fragments.pool(called.results)
 
 
 def _tally(markers: Regions, stream: Iterator[FragmentCalls]) -> Fragments:

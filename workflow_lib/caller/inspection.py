@@ -2,9 +2,12 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from workflow_lib.caller.source import Source, alignment_format, open_source
 from workflow_lib.errors import InputError
@@ -34,10 +37,24 @@ class Alignments:
     strand_from_bases: bool  # the tags or flags cannot be trusted
     turned: bool  # mates are flagged as each other, and single reads as facing the other way
     warnings: tuple[str, ...]
+    paired: bool
 
     @property
     def format(self) -> str:
         return self.source.format
+
+    @cached_property
+    def nuclear(self) -> NDArray[np.bool_]:
+        return _nuclear(self.chroms)
+
+    @property
+    def native(self) -> bool:
+        """Long reads of unconverted DNA, which saw no PCR."""
+        return self.chemistry == "modification tags"
+
+
+def _nuclear(chroms: Sequence[str | None]) -> NDArray[np.bool_]:
+    return np.array([chrom is not None and contig_key(chrom) != "m" and not spike_in(chrom) for chrom in chroms])
 
 
 def is_alignment(path: StrPath) -> bool:
@@ -63,8 +80,14 @@ def survey(path: StrPath, genome: Genome, kit: Kit, min_mapq: int) -> tuple[Alig
 
     source = open_source(path)
     chroms, warnings = _match_contigs(source, genome)
-    nuclear = [chrom is not None and contig_key(chrom) != "m" and not spike_in(chrom) for chrom in chroms]
-    seen = gather_evidence(source, genome, chroms, np.array(nuclear), min_mapq, keep_duplicates=not kit.deduplicate)
+    seen = gather_evidence(source, genome, chroms, _nuclear(chroms), min_mapq, keep_duplicates=not kit.deduplicate)
+
+    def found(
+        chemistry: str, direction: str | None = None, from_bases: bool = False, turned: bool = False
+    ) -> tuple[Alignments, Counter[str] | None]:
+        facts = chemistry, direction, from_bases, turned, tuple(warnings), seen.paired
+        return Alignments(source, chroms, *facts), seen.removed
+
     if seen.compared >= MIN_BASES and seen.mismatches > MAX_MISMATCHES * seen.compared:
         raise InputError(
             f"{path}: {seen.mismatches / seen.compared:.0%} of the reads' bases differ from the genome, so they "
@@ -72,7 +95,7 @@ def survey(path: StrPath, genome: Genome, kit: Kit, min_mapq: int) -> tuple[Alig
         )
     # The tags describe the bases that still read as C, which in a converted library is half the story.
     if seen.modification_tags and (seen.cytosines[:, 1] <= MAX_NATIVE_ERRORS * seen.cytosines.sum(axis=1)).all():
-        return Alignments(source, chroms, "modification tags", None, False, False, tuple(warnings)), seen.removed
+        return found("modification tags")
 
     aligner = _ordinary_aligner(source) if seen.reads and not seen.strand_tags else None
     if kit.inverted and kit.direction == "non_directional" and seen.reads and not seen.strand_tags:
@@ -81,7 +104,7 @@ def survey(path: StrPath, genome: Genome, kit: Kit, min_mapq: int) -> tuple[Alig
     cytosines = seen.opposite_cytosines if pbat else seen.cytosines
     check_chemistry(path, kit, cytosines.tolist(), aligner, nuclear=seen.nuclear)
     if kit.inverted:
-        return Alignments(source, chroms, "inverted", None, False, False, tuple(warnings)), seen.removed
+        return found("inverted")
     if aligner:
         raise InputError(
             f"{path} was aligned by {aligner}, which is not a bisulfite aligner and loses converted reads. "
@@ -110,7 +133,7 @@ def survey(path: StrPath, genome: Genome, kit: Kit, min_mapq: int) -> tuple[Alig
             f"{path}: the aligner put {seen.wrong_strand / seen.oriented:.0%} of the reads on the wrong strand, as "
             "when it assumes a directional library. Their strand is taken from their bases; aligning again is better."
         )
-    return Alignments(source, chroms, "bisulfite", direction, from_bases, swapped, tuple(warnings)), seen.removed
+    return found("bisulfite", direction, from_bases, swapped)
 
 
 def check_chemistry(

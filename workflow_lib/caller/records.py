@@ -27,13 +27,17 @@ _FIELDS = (
     "sound",  # it has bases, as many as its CIGAR says
     "hard_clipped",
     "mn",  # the length that MM and ML were written for; 0 if not stated
-    *("cigar", "seq", "mm", "ml"),  # offsets into the bytes; 0 for a tag that is absent
+    "barcode",  # a hash of its UMI and cell barcode; 0 without them
+    *("name_at", "name_end", "cigar", "seq", "mm", "ml"),  # offsets into the bytes; 0 for a tag that is absent
 )
 READ = np.dtype([("name", np.int64), *((field, np.int32) for field in _FIELDS)], align=True)
 _WIDTH = np.zeros(256, np.int64)
 _WIDTH[list(b"AcCsSiIf")] = [1, 1, 1, 2, 2, 4, 4, 4]
 _NH, _CG, _MM, _ML, _MN, _OLD_MM, _OLD_ML = (int.from_bytes(tag) for tag in b"NH CG MM ML MN Mm Ml".split())
 _XG, _YD, _ZS, _YZ, _XB = (int.from_bytes(tag) for tag in b"XG YD ZS YZ XB".split())
+_RX, _UB, _CB = (int.from_bytes(tag) for tag in b"RX UB CB".split())
+_IN_UMI = np.isin(np.arange(256), list(b"ACGTN+-r"))  # BCL Convert puts r before a reversed one
+_SHORTEST_UMI = 4
 
 
 def batches(path: Path, pieces: Iterable[bytes]) -> Iterator[tuple[Bytes, Reads]]:
@@ -88,6 +92,30 @@ def base_at(data: Bytes, seq: int, index: int) -> int:
     return (data[np.uint64(seq + (index >> 1))] >> (4 - 4 * (index & 1))) & 15
 
 
+@njit(cache=True)
+def _hash(data: Bytes, start: int, stop: int) -> int:
+    value = 0
+    for index in range(start, stop):
+        value = (value ^ data[np.uint64(index)]) * 0x100000001B3
+    return value
+
+
+@njit(cache=True)
+def _umi_in_name(data: Bytes, start: int, stop: int) -> int:
+    """Its hash. BCL Convert and fastp end the name in :UMI, and UMI-tools in _UMI."""
+    at = stop
+    while at > start and _IN_UMI[data[np.uint64(at - 1)]]:
+        at -= 1
+    if stop - at < _SHORTEST_UMI or (data[at - 1] != ord(":") and data[at - 1] != ord("_")):
+        return 0
+    # Bismark appends the FASTQ comment, 1:N:0:INDEX, whose index names the library and not the molecule.
+    if data[at - 4] == ord("N") and data[at - 5] == data[at - 3] == ord(":") and at - 8 > start:
+        stop = at = at - 7
+        while at > start and _IN_UMI[data[np.uint64(at - 1)]]:
+            at -= 1
+    return _hash(data, at, stop) if stop - at >= _SHORTEST_UMI else 0
+
+
 @njit(cache=True, nogil=True)
 def _scan(data: Bytes, reads: Reads) -> tuple[int, int]:
     """Fill `reads`; return how many records are whole and where they end, which is -1 if one is malformed."""
@@ -112,10 +140,8 @@ def _scan(data: Bytes, reads: Reads) -> tuple[int, int]:
 
         # Some aligners end the mates' names in /1 and /2.
         name_end = cigar - (3 if data[cigar - 3] == ord("/") and ord("1") <= data[cigar - 2] <= ord("2") else 1)
-        name = 0
-        for index in range(at + 36, name_end):
-            name = (name ^ data[np.uint64(index)]) * 0x100000001B3
-        read["name"] = name
+        read["name"], read["name_at"], read["name_end"] = _hash(data, at + 36, name_end), at + 36, cigar - 1
+        read["barcode"] += _umi_in_name(data, at + 36, name_end)
 
         bases = span = clipped = 0
         for operation in range(read["operations"]):
@@ -133,6 +159,7 @@ def _scan(data: Bytes, reads: Reads) -> tuple[int, int]:
 @njit(cache=True)
 def _read_tags(data: Bytes, at: int, stop: int, read: np.void) -> bool:
     read["hits"], read["strand"], read["mm"], read["ml"], read["mn"] = 1, UNTAGGED, 0, 0, 0
+    read["barcode"] = 0
     while at + 4 <= stop:
         tag, kind, value = data[at] << 8 | data[at + 1], data[at + 2], at + 3
         if kind == ord("Z") or kind == ord("H"):
@@ -154,6 +181,8 @@ def _read_tags(data: Bytes, at: int, stop: int, read: np.void) -> bool:
                 read["cigar"], read["operations"] = value + 5, unsigned(data, value + 1, 4)
         elif kind == ord("Z") and tag in (_MM, _OLD_MM):
             read["mm"] = value
+        elif kind == ord("Z") and tag in (_RX, _UB, _CB):
+            read["barcode"] += _hash(data, value, at)
         elif kind == ord("Z") or kind == ord("A"):
             letter = data[value]
             # Bismark and DRAGEN write CT or GA, where BS-Seeker2 has a longer XG of its own; gemBS writes XB.

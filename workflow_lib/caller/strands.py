@@ -18,6 +18,12 @@ def by_tags(reads: Reads, otherwise: NDArray[np.int32] | int) -> NDArray[np.int3
     return np.where(reads["strand"] == UNTAGGED, otherwise, reads["strand"])
 
 
+def of_inverted(reads: Reads, pbat: bool) -> NDArray[np.int32]:
+    """An unmethylated molecule has no conversion to show its strand, so an aligner's doubt must not remove it."""
+    flagged = BOTTOM - by_flags(reads) if pbat else by_flags(reads)
+    return np.where(reads["strand"] <= BOTTOM, reads["strand"], flagged)
+
+
 def by_bases(cytosines: Ints, otherwise: NDArray[np.int32] | int = AMBIGUOUS) -> NDArray[np.int32]:
     """By where conversions fall. CpGs have no say, so that methylated and unmethylated reads fare alike."""
     lead = cytosines[:, TOP, NON_CPG, CONVERTED] - cytosines[:, BOTTOM, NON_CPG, CONVERTED]

@@ -20,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--format", metavar="F", type=str.lower, help="if content cannot decide; or 'chrom=1 pos=2 meth=3 depth=4'")
     add("--chain", metavar="C", help="from the file's build to the genome's")
     add("--kit", choices=KITS, type=str.lower, help="for alignments: the bases to mask, and the chemistry")
+    add("--uncorrected", action="store_true", help="for alignments: do not look for biased ends and reads to drop")
     add("--threads", default=1, type=int, metavar="N")
 
 
@@ -32,11 +33,19 @@ def run(args: argparse.Namespace) -> None:
     refuse_overwriting([args.file, args.file2, args.genome, args.chain], [args.out])
     notes: dict[str, Any] = {}
     options = args.format, args.chain, args.kit
-    blocks = read_sample(args.file, args.file2, open_fasta(args.genome), *options, notes=notes, threads=args.threads)
+    blocks = read_sample(
+        args.file,
+        args.file2,
+        open_fasta(args.genome),
+        *options,
+        notes=notes,
+        threads=args.threads,
+        corrected=not args.uncorrected,
+    )
     if args.out.suffix == ".parquet":
         write_calls(args.out, blocks, notes)
     else:
         write_bedgraph(args.out, blocks)
     for key, value in notes.items():
-        if value and not isinstance(value, list):
+        if value and not isinstance(value, list | dict):
             log.info("%s: %s", key.replace("_", " "), round(value, 4) if isinstance(value, float) else value)

@@ -54,12 +54,17 @@ def simulate_fragments(
     sd_length: int = 40,
     conversion: float = 0.997,
     duplicates: float = 0.0,
+    jagged: float = 0.0,
+    unconverted: float = 0.0,
+    non_cpg: Mapping[str, float] | None = None,
 ) -> Library:
     """Draw `n` fragments, each from one cell type and one strand.
 
     `sequences` are upper-case ASCII. `levels[type][chrom]` is the methylated fraction at each of the contig's CpGs,
     or one number for all. Fragments are centred inside `regions` (chrom, start, end), or else anywhere.
-    A share `duplicates` of them are PCR copies of the others.
+    A share `duplicates` of them are PCR copies of the others, and a share `unconverted` escape conversion whole.
+    `jagged` is the mean length that end repair fills with unmethylated bases at the strand's 3' end; lengths are
+    geometric. `non_cpg` gives the methylation of cytosines by the base that follows, as in {"A": 0.1} for neurons.
     """
     names = list(sequences)
     sizes = np.array([len(sequence) for sequence in sequences.values()])
@@ -83,6 +88,12 @@ def simulate_fragments(
     top = rng.random(distinct) < 0.5
     cell_type = rng.choice(len(levels), distinct, p=np.divide(proportions, np.sum(proportions)))
 
+    # Drawn only when asked for, so that a seed gives the same library without them.
+    filled = rng.geometric(1 / (1 + jagged), distinct) - 1 if jagged else np.zeros(distinct, int)
+    escaped = rng.random(distinct) < unconverted if unconverted else np.zeros(distinct, bool)
+    by_next_base = np.zeros(256)
+    by_next_base[[ord(base) for base in non_cpg or {}]] = list((non_cpg or {}).values())
+
     bases = sliding_window_view(genome, longest)[offsets[contig] + start]
     for first in range(0, distinct, _BLOCK):
         block = slice(first, first + _BLOCK)
@@ -92,7 +103,11 @@ def simulate_fragments(
         methylated = (genome[position] == _C) & (genome[position + 1] == _G)
         at = np.flatnonzero(methylated)
         methylated[at] = rng.random(len(at)) < level[cell_type[rows[at]], np.searchsorted(cpgs, position[at])]
-        converted = ~methylated & (rng.random(len(rows)) < conversion)
+        if non_cpg:
+            following = np.where(top[rows], genome[position + 1], _COMPLEMENT[genome[position]])
+            methylated |= rng.random(len(rows)) < by_next_base[following]
+        methylated &= np.where(top[rows], length[rows] - 1 - columns, columns) >= filled[rows]
+        converted = ~methylated & ~escaped[rows] & (rng.random(len(rows)) < conversion)
         bases[rows[converted], columns[converted]] = np.where(top[rows[converted]], _T, _A)
     order = rng.permutation(np.concatenate([np.arange(distinct), rng.integers(distinct, size=n - distinct)]))
     return Library(np.array(names)[contig], start, length, top, cell_type, bases)[order]
@@ -123,6 +138,45 @@ def write_fastq(
                     b"@%b.%d %d:N:0:1\n%b\n+\n%b\n" % (name.encode(), row, mate + 1, read.tobytes(), quality.tobytes())
                     for row, (read, quality) in enumerate(zip(reads, qualities, strict=True), first)
                 )
+
+
+def write_bam(
+    library: Library,
+    path: StrPath,
+    lengths: Mapping[str, int],
+    rng: np.random.Generator,
+    *,
+    read_length: int = 100,
+    error_rate: float = 0.002,
+    paired: bool = True,
+    name: str = "read",
+) -> None:
+    """Sequence a directional library, and write the reads, without adapters, sorted by their true places."""
+    import pysam
+
+    contig = np.array([*map({chrom: number for number, chrom in enumerate(lengths)}.get, library.chrom.tolist())])
+    size, records = library.length.clip(max=read_length), []
+    starts = np.array([library.start, library.start + library.length - size])  # of the left and the right read
+    for mate in range(1 + paired):
+        right = (library.top == bool(mate)).astype(int)
+        own, other = starts[right, np.arange(len(library))], starts[1 - right, np.arange(len(library))]
+        columns = (own - library.start)[:, None] + np.arange(read_length)
+        reads = np.take_along_axis(library.bases, columns.clip(max=library.bases.shape[1] - 1), axis=1)
+        reads[reads == 0] = _A
+        qualities = _add_errors(reads, error_rate, rng)
+        flags = 16 * right + paired * (3 + 32 * (1 - right) + (64 << mate))
+        for row, n in enumerate(size.tolist()):
+            pairing = f"=\t{other[row] + 1}\t{library.length[row] * (1 - 2 * right[row])}" if paired else "*\t0\t0"
+            line = (
+                f"{name}.{row}\t{flags[row]}\t{library.chrom[row]}\t{own[row] + 1}\t60\t{n}M\t{pairing}\t"
+                f"{reads[row, :n].tobytes().decode()}\t{qualities[row, :n].tobytes().decode()}\t"
+                f"XG:Z:{'CT' if library.top[row] else 'GA'}"
+            )
+            records.append((int(contig[row]), int(own[row]), line))
+    header = pysam.AlignmentHeader.from_references(list(lengths), list(map(int, lengths.values())))
+    with atomic(path) as partial, pysam.AlignmentFile(str(partial), "wb0", header=header) as out:
+        for _, _, line in sorted(records):
+            out.write(pysam.AlignedSegment.fromstring(line, header))
 
 
 def _read_ends(block: Library, from_left: NDArray[np.bool_], adapter: bytes, read_length: int) -> NDArray[np.uint8]:

@@ -38,6 +38,7 @@ PROGRAMS = {
     "bismark_index": ("bismark_genome_preparation", "bowtie2"),
     "bismark_align": ("bismark", "bowtie2", "samtools"),
     "deduplicate_bismark": ("deduplicate_bismark",),
+    "drop_unconverted": ("samtools",),
     "methyldackel_extract": ("MethylDackel",),
     "methyldackel_mbias": ("MethylDackel",),
     "multiqc": ("multiqc",),

@@ -92,6 +92,12 @@ class Project:
         """The user's further options for a tool. As a list, each stays one word in the shell."""
         return shlex.split(self.config["extra"].get(tool, ""))
 
+    def set_masks(self, sample: Sample) -> list[bool]:
+        """For each mate, whether the user chose its mask."""
+        to_methyldackel = sample.kind == "fastq" and self.config["protocol"] == "bismark"
+        own = to_methyldackel and any(re.match("--n?(CT)?O[TB]", word) for word in self.extra("methyldackel"))
+        return [own or key in self.config["kit_overrides"] for key in ("mask_r1", "mask_r2")]
+
     def extra_contents(self, tool: str) -> list[str]:
         """Of the files that those options name, also as --option=FILE or file:FILE."""
         return fingerprints(part for word in self.extra(tool) for part in (word, re.split("[=:]", word)[-1]))
@@ -118,7 +124,7 @@ class Project:
         config, files = self.config, [*sample.files, *filter(None, [self.chains.get(sample.build)])]
         made_from = [sample, self.contents([*files, *self.genome_files]), config["build"], VERSIONS["calls"]]
         if sample.kind != "calls":
-            made_from.append(config["calling"])
+            made_from += [config["calling"], self.set_masks(sample)]
         if sample.kind == "fastq":
             made_from += [config["protocol"], self.contents_of("index"), VERSIONS["alignment"]]
             made_from += [self.extra(tool) for tool in ("trim_galore", "bismark", "methyldackel")]

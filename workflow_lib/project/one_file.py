@@ -26,6 +26,7 @@ def read_sample(
     *,
     notes: dict[str, Any],
     threads: int = 1,
+    corrected: bool = True,
 ) -> Iterator[CpGCounts]:
     kind = file_kind(os.fspath(path), format)
     if kind == "fastq":
@@ -44,8 +45,10 @@ def read_sample(
     if kit and kit.lower() not in KITS:
         raise InputError(f"There is no kit '{kit}'. {suggest(kit, KITS)}")
     from workflow_lib.caller.counts import call_alignments
+    from workflow_lib.caller.usable import CORRECTIONS
 
-    return call_alignments([path], genome, KITS[kit.lower()] if kit else Kit(), threads=threads, notes=notes)
+    options: dict[str, Any] = {"threads": threads, **dict.fromkeys(CORRECTIONS, corrected)}
+    return call_alignments([path], genome, KITS[kit.lower()] if kit else Kit(), notes=notes, **options)
 
 
 def calls_frame(calls: Iterable[CpGCounts], name: str) -> pd.DataFrame:
