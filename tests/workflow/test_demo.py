@@ -6,6 +6,8 @@ from importlib.metadata import version
 
 import pytest
 
+from tests.manual import reader
+from tests.manual.pages import PAGES
 from tests.workflow.projects import BISMARK, ROOT, cytosift, largest_error, planned, table
 
 COHORT_STEPS = {"gather_counts", "estimate_proportions", "collect_results", "compare_with_controls", "write_report"}
@@ -111,6 +113,12 @@ def test_a_new_sample_leaves_the_others_alone(demo):
     (demo / "more.tsv").write_text((demo / "config/samples.tsv").read_text() + row)
     jobs = planned(demo, "--config", "samples=more.tsv")
     assert {count for rule, count in jobs.items() if rule not in COHORT_STEPS} == {1}
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if reader.runnable(page)])
+def test_the_manuals_examples_run(page, demo, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    reader.follow(page, demo)
 
 
 @pytest.mark.slow
