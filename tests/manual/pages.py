@@ -1,7 +1,7 @@
 """The manual's pages, and the blocks, commands and links in them.
 
-A block's language says what the tests do with it: `bash` and `python` are run, `yaml` is checked as a config, and `text` is
-only shown. A block under a line `<!-- not run: REASON -->` is parsed but not run.
+A block's language says what the tests do with it: `bash` and `python` are run, `yaml` is checked as a config, and
+`text` is only shown. A block under a line `<!-- not run: REASON -->` is parsed but not run.
 """
 
 import re

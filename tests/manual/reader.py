@@ -1,4 +1,4 @@
-"""Someone who types a page's examples in order, in a copy of the demo that also holds the files that the manual names."""
+"""Someone who types a page's examples in order, in a copy of the demo with the files that the manual names."""
 
 import os
 import shutil
