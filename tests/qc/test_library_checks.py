@@ -1,15 +1,21 @@
 import numpy as np
 import pandas as pd
+import pysam
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.library_checks import SOUND_SIZES, SPOILED_SIZES, World, copies, flags, sizes, trial
 from workflow_lib.api import deconvolve
+from workflow_lib.caller.counts import call_alignments
 from workflow_lib.calls.cpgs import CpGCounts
+from workflow_lib.calls.reader import read_call_file
 from workflow_lib.fastq.cycles import count_cycles, read_quality
+from workflow_lib.fastq.kits import Kit
+from workflow_lib.genome.fasta import open_genome
 from workflow_lib.qc.chromosomes import missing_at_markers, stated_sex
 from workflow_lib.qc.molecules import gain_from_duplication, gain_if_doubled
+from workflow_lib.qc.review import library_warnings, review_libraries
 from workflow_lib.qc.summary import summarised
 from workflow_lib.qc.tables import library_tables
 
@@ -139,3 +145,29 @@ def test_call_files_are_checked_against_the_sheet_and_each_other(world, tmp_path
     assert list(qc["verdict"]) == ["ok", "warn", "warn"]
     assert list(qc["same_library_as"]) == ["", "copy", "man"]
     assert list(qc["reasons"].str.contains("the sheet says")) == [False, True, False]
+
+
+def test_duplicates_that_the_kit_keeps_do_not_exhaust_a_library():
+    notes = {name: {"duplication_rate": 0.9, "format": form} for name, form in (("rrbs", "bam"), ("wgbs", "bedgraph"))}
+    assert flags(notes) == {"rrbs": set(), "wgbs": {"exhausted"}}
+
+
+def test_real_runs_of_one_library_are_found_but_not_different_molecules_of_one_person(data, tmp_path):
+    """The two public runs have 3,697 of their 42,000 pairs in common, base for base."""
+    genome, whole = open_genome(data / "reads/genome.fa.gz"), data / "reads/SRR14580504_bismark.bam"
+    halves = [tmp_path / f"{name}.bam" for name in ("half", "rest")]
+    pysam.view("-s", "1.5", "-b", "-o", str(halves[0]), "-U", str(halves[1]), str(whole), catch_stdout=False)
+    notes = {}
+    for path in (*halves, *sorted(data.glob("reads/*_expected.bedGraph.gz"))):
+        own = notes[path.name.split(".")[0].split("_")[0]] = {}
+        if path in halves:
+            blocks = call_alignments([path], genome, Kit(), notes=own)
+        else:
+            blocks = read_call_file(path, genome=genome, notes=own)
+        list(summarised(blocks, genome, [], own))
+    reviewed = review_libraries(notes)
+    twins = {name: own["twins"] for name, own in reviewed.items() if "twins" in own}
+    assert twins["SRR14580504"] == ["half", "rest", "SRR14580505"]
+    assert "rest" not in twins["half"]
+    assert all(len(list(library_warnings(own))) == 1 for own in reviewed.values())
+    assert reviewed["half"]["sized_fragments"] > 10_000

@@ -74,6 +74,7 @@ def call_alignments(
                 # The verdict expects lambda to be unmethylated, but TAPS libraries often carry it methylated.
                 metric = "level" if kit.inverted and control == "lambda" else "methylation"
                 notes[f"{control}_{metric}"] = float(block.meth.sum() / block.depth.sum())
+                notes[f"{control}_calls"] = int(block.depth.sum())
             yield block
 
 

@@ -16,11 +16,12 @@ WORD_COLUMNS = ("inferred_sex", "sheet_sex", "missing_chromosomes", "same_librar
 MOST_LONG = {"genome": 0.25, "markers": 0.3}
 EXHAUSTED = 0.1
 LISTED = 20
+_BULKY = ("sketch", "contig_fragments")
 WHITE_CELLS = "DNA from white cells that burst in a late or wrong tube"
 
 
 def review_libraries(notes: Notes) -> dict[str, dict[str, Any]]:
-    """The notes with what follows from them and from comparing the samples, and without the bulky sketches."""
+    """The notes with what follows from them and from comparing the samples, less what no later step needs."""
     twins = defaultdict(list)
     for first, second in same_libraries({name: own["sketch"] for name, own in notes.items() if "sketch" in own}):
         twins[first].append(second)
@@ -33,9 +34,10 @@ def review_libraries(notes: Notes) -> dict[str, dict[str, Any]]:
         found |= size_metrics(own.get("fragment_sizes", []))
         if own.get("copies"):
             found["gain_if_doubled"] = gain_if_doubled(own["copies"])
-        elif own.get("duplication_rate") is not None:
+        # The caller gives no copies where equal ends do not mean duplicates, as in RRBS. Bismark gives a share.
+        elif own.get("duplication_rate") is not None and own.get("format", "").lower() not in ("bam", "cram", "sam"):
             found["gain_if_doubled"] = gain_from_duplication(own["duplication_rate"])
-        reviewed[name] = {key: value for key, value in own.items() if key != "sketch"} | found
+        reviewed[name] = {key: value for key, value in own.items() if key not in _BULKY} | found
     return reviewed
 
 

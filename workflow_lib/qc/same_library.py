@@ -4,11 +4,13 @@ Two libraries differ at each CpG by at least the chance of sampling, even if the
 Samples that agree better than that were not sampled separately.
 """
 
+from base64 import b64decode, b64encode
 from collections.abc import Iterator, Mapping, Sequence
 from zlib import crc32
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.lib.recfunctions import structured_to_unstructured, unstructured_to_structured
+from numpy.typing import NDArray
 
 from workflow_lib.calls.cpgs import CpGCounts
 from workflow_lib.genome.contigs import contig_key
@@ -17,6 +19,7 @@ from workflow_lib.qc.chromosomes import TILE
 SKETCH_CPGS = 8192
 DEEP = 8  # deeper CpGs are no likelier to be chosen, so that samples of different depth choose the same ones
 MOST_VARIANCE, MIN_Z = 0.9, 5  # of the variance between separate libraries; standard errors below it
+_PACKED = np.dtype("<u4, <u2, <u2")  # a sketch's rows; as lists of numbers, a cohort's would take gigabytes
 _STAGES = (256, 1024, SKETCH_CPGS)
 _SCRAMBLE = np.uint32(0x9E3779B1)
 _UNSCRAMBLE = np.uint32(pow(int(_SCRAMBLE), -1, 1 << 32))
@@ -35,19 +38,24 @@ class Sketch:
         worst = _priority(self.rows)[-1] if self.rows.shape[1] == SKETCH_CPGS else np.inf
         near = np.flatnonzero(keys <= int(min(worst * DEEP**2, 2**32 - 1)))
         rows = np.hstack([self.rows, [keys[near], meth[near], depth[near]]])
-        rows = rows[:, (rows[2] > 0) & (_priority(rows) <= worst)]
+        rows = rows[:, (rows[2] > 0) & (rows[2] < 1 << 16) & (_priority(rows) <= worst)]
         self.rows = rows[:, np.argsort(_priority(rows), kind="stable")[:SKETCH_CPGS]]
+
+    @property
+    def text(self) -> str:
+        return b64encode(unstructured_to_structured(self.rows.T, _PACKED).tobytes()).decode()
 
 
 def _priority(rows: NDArray) -> NDArray[np.float64]:
     return rows[0] / rows[2].clip(1, DEEP) ** 2
 
 
-def same_libraries(sketches: Mapping[str, ArrayLike]) -> Iterator[tuple[str, str]]:
-    """Each pair of samples that share molecules."""
+def same_libraries(sketches: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """Each pair of samples that share molecules, from each one's `Sketch.text`."""
     if len(sketches) < 2:
         return
-    names, rows = list(sketches), [np.asarray(sketch) for sketch in sketches.values()]
+    names = list(sketches)
+    rows = [structured_to_unstructured(np.frombuffer(b64decode(text), _PACKED)).T for text in sketches.values()]
     keys, numbers = np.unique(np.concatenate([row[0] for row in rows]), return_inverse=True)
     # Short sketches are padded with a CpG that no sample covers.
     sites = np.full((len(rows), SKETCH_CPGS), len(keys), np.int32)

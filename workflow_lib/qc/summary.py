@@ -24,7 +24,7 @@ def summarised(
                 chromosomes.add(block)
         yield from group
     if calls:
-        notes |= {"cpg_methylation": methylated / calls, "sketch": sketch.rows.tolist()}
+        notes |= {"cpg_methylation": methylated / calls, "sketch": sketch.text}
     if calls and notes.get("scope") != "markers":
         # Call files are often cut to the autosomes on purpose.
         notes |= chromosomes.metrics(genome, marker_chroms, needs_x="reads" in notes)
