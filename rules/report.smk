@@ -1,6 +1,7 @@
 # The statistics and the report, which also says what the results were made from.
 
 from workflow_lib.align.versions import PROGRAMS
+from workflow_lib.project.procedure import procedure
 
 
 rule checksum_reads:
@@ -98,6 +99,7 @@ rule write_report:
     params:
         sheet=literal(project.sheet.to_dict("split")),
         settings=literal(config),
+        procedure=literal(procedure(project)),
         lanes=literal(LANES),
         inputs=literal(project.sources.typed),
         multiqc="multiqc.html" if "multiqc" in RESULTS else None,

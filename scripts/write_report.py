@@ -33,5 +33,5 @@ with logs.capture(snakemake.log[0]):
         "versions": library_versions() | tools,
         "multiqc": params.multiqc,
     }
-    write_report(folder, results, findings, provenance)
+    write_report(folder, results, findings, provenance | params.procedure)
     (folder / "summary.txt").write_text(summary_text(arrange(results, findings)), "utf-8")

@@ -87,6 +87,11 @@ def test_the_report_names_the_aligners_version(demo):
     assert re.search(rf"minibwa\D+{re.escape(version('minibwa'))}", (demo / "results/report.html").read_text())
 
 
+def test_the_methods_say_how_the_reads_were_treated(demo):
+    page = (demo / "results/report.html").read_text()
+    assert "Duplicates were found with samtools markdup" in page and "Bowtie" not in page
+
+
 def test_check_describes_every_file(demo):
     output = cytosift(demo, "check")
     assert "control_1_L2_R1.fastq.gz: FASTQ, paired, 100 bases, directional" in output

@@ -1,6 +1,7 @@
 """A Methods paragraph for a paper, and the works that it cites."""
 
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 import pandas as pd
@@ -9,8 +10,9 @@ from workflow_lib import __version__
 from workflow_lib.atlas.evidence import M_PAIRS, U_PAIRS, UXM_KINDS, evidence_of
 from workflow_lib.report.cohort import Cohort
 from workflow_lib.report.excess import SUSPECT
-from workflow_lib.report.wording import count, series
-from workflow_lib.stats.permutation import RELABELLINGS
+from workflow_lib.report.methods_reads import reads_sentences
+from workflow_lib.report.methods_tests import statistics_sentences
+from workflow_lib.report.wording import count, series, several
 
 # A work is listed when the paragraph holds its key.
 WORKS = {
@@ -19,6 +21,7 @@ WORKS = {
     "Nat Commun 12:2717. doi:10.1038/s41467-021-22901-x",
     "Krueger and Andrews 2011": "Bismark: a flexible aligner and methylation caller for Bisulfite-Seq applications. "
     "Bioinformatics 27:1571-1572.",
+    "Langmead and Salzberg 2012": "Fast gapped-read alignment with Bowtie 2. Nat Methods 9:357-359.",
     "Loyfer et al. 2023": "A DNA methylation atlas of normal human cell types. Nature 613:355-364.",
     "Martin 2011": "Cutadapt removes adapter sequences from high-throughput sequencing reads. EMBnet.journal 17:10-12.",
     "Moss et al. 2018": "Comprehensive human cell-type methylation atlas reveals origins of circulating cell-free DNA "
@@ -43,15 +46,18 @@ METHODS = {
     "uxm": "the UXM fragment method (Loyfer et al. 2023)",
     "fragment": "cytosift's fragment-level estimator",
 }
-PROTOCOLS = {
-    "bismark": "Reads were trimmed with Trim Galore, aligned with Bismark (Krueger and Andrews 2011) and their CpGs "
-    "called with MethylDackel.",
-    "fast": "Reads were trimmed with cutadapt (Martin 2011), aligned with minibwa and their CpGs called by cytosift.",
+SELECTIONS = {
+    "tim": "Up to {per_type} markers per type were selected from the references as single CpGs (Caggiano et al. 2021), "
+    "each with the {window} bases on either side.",
+    "blocks": "Up to {per_type} markers per type were selected from the references as runs of neighbouring CpGs.",
+    "table": "Up to {per_type} markers per type were selected from the rows of the references' table.",
+    "bed": "The markers were supplied as regions.",
 }
 
 
 def methods_paragraph(cohort: Cohort, provenance: Mapping[str, Any]) -> tuple[str, list[str]]:
-    paragraph = " ".join([*_estimation(cohort, provenance), *_comparison(cohort), *_statistics(cohort)])
+    parts = reads_sentences(cohort.qc, provenance), _estimation(cohort, provenance), _comparison(cohort)
+    paragraph = " ".join(chain(*parts, statistics_sentences(cohort.findings)))
     return paragraph, [f"{key}. {work}" for key, work in WORKS.items() if key in paragraph]
 
 
@@ -64,11 +70,7 @@ def flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[s
 
 
 def _estimation(cohort: Cohort, provenance: Mapping[str, Any]) -> Iterator[str]:
-    protocol = provenance["settings"].get("protocol")
-    # A protocol is always set, but only FASTQ files go through it.
-    if protocol in PROTOCOLS and (provenance["multiqc"] or "mean_quality" in cohort.qc):
-        yield PROTOCOLS[protocol]
-    atlas = cohort.results.atlas
+    atlas, settings = cohort.results.atlas, provenance["settings"]
     headline, *others = (METHODS.get(method, method) for method in cohort.methods)
     yield (
         f"Cell-type proportions of {count(len(cohort.qc), 'sample')} were estimated with cytosift {__version__}, from "
@@ -76,6 +78,17 @@ def _estimation(cohort: Cohort, provenance: Mapping[str, Any]) -> Iterator[str]:
         f"{count(len(atlas.cell_types), 'cell type')} ({count(len(atlas.labels), 'reference methylome')}), "
         f"by {headline}{', and for comparison by ' + series(others) if others else ''}."
     )
+    if selection := provenance.get("marker_selection"):
+        yield SELECTIONS[selection].format_map(settings["markers"])
+    if settings.get("include_types"):
+        yield f"The atlas was restricted to {several(atlas.cell_types, most=20)}, and to these types' markers."
+    elif left_out := settings.get("exclude_types"):
+        names = [left_out] if isinstance(left_out, str) else left_out
+        yield f"The atlas was used without {several(map(str, names), most=20)}, and without their markers."
+    for name, members in (settings.get("cell_groups") or {}).items():
+        yield f"{name} is the sum of {series(members)}."
+    if len(cohort.detections):
+        yield "A cell type counted as detected in a sample if its 95% interval excluded zero."
     kinds = pd.Series(evidence_of(atlas.pooled.markers))
     if paired := int(kinds.isin([U_PAIRS, M_PAIRS]).sum()):
         yield (
@@ -94,6 +107,8 @@ def _estimation(cohort: Cohort, provenance: Mapping[str, Any]) -> Iterator[str]:
         yield f"{method} learned {count(rows['unknown'].nunique(), 'unknown cell type')} from the cohort."
     if failed := int((cohort.qc["verdict"] == "fail").sum()):
         yield f"{count(failed, 'sample')} failed quality control and took no part in any test."
+    if excluded := settings.get("exclude_samples"):
+        yield f"{count(len(excluded), 'further sample')} had been excluded beforehand."
 
 
 def _comparison(cohort: Cohort) -> Iterator[str]:
@@ -119,32 +134,4 @@ def _comparison(cohort: Cohort) -> Iterator[str]:
             f"In {count(len(courses.summaries), 'subject')} with several draws, each draw was compared with the first "
             f"and with the previous one. A cell type was called risen or fallen if {basis} (two-sided, 5% over all "
             "types and both comparisons)."
-        )
-
-
-def _statistics(cohort: Cohort) -> Iterator[str]:
-    findings, columns = cohort.findings, cohort.findings.study.columns
-    adjusted = f", adjusted for {series(columns.covariates)}" if columns.covariates else ""
-    if len(findings.group_tests):
-        yield (
-            f"Each cell type was tested against {series(findings.study.tested)} in a linear model{adjusted}, with "
-            f"two-sided p-values and 95% intervals from up to {RELABELLINGS:,} permutations of the t statistic; where "
-            "no permutation was as extreme as the data, the t distribution's p-value was used if smaller."
-        )
-        if columns.subject:
-            yield (
-                "A subject's samples were averaged within each condition, and subjects seen under several conditions "
-                "were compared with themselves."
-            )
-    if len(findings.genome_equivalents):
-        yield "Genome equivalents per mL are proportion times concentration, at 3.3 pg per haploid genome."
-    if len(findings.survival_tests):
-        yield (
-            "Survival was compared by log-rank tests at each type's median (statsmodels; Seabold and Perktold 2010) "
-            f"and by Cox regression on its proportion{adjusted}."
-        )
-    if len(findings.group_tests) or len(findings.survival_tests):
-        yield (
-            "q-values control the false discovery rate within each method (Benjamini and Hochberg 1995) and were "
-            "computed with SciPy (Virtanen et al. 2020)."
         )

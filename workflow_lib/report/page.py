@@ -33,6 +33,7 @@ def write_report(folder: StrPath, results: Results, findings: Findings, provenan
     """Write folder/report.html, folder/sample_summaries.tsv and folder/figures/*.{png,pdf}.
 
     `provenance` holds "settings" (nested), "inputs" (path: SHA-256), "versions" and "multiqc" (a link or None).
+    The workflow adds the facts of `project.procedure`.
     """
     cohort, markers = arrange(results, findings), telling_markers(results)
     figure_folder = Path(folder, "figures")

@@ -49,8 +49,10 @@ def sample_summaries(cohort: Cohort) -> pd.DataFrame:
         if verdict == "fail":
             parts = [f"Failed, so its numbers are unusable: {reasons}."]
         else:
-            parts = [cohort.excess.people["finding"][sample]] if cohort.excess and cohort.excess.made else []
-            parts.append(detected.get(sample) or _largest(cohort.shares.loc[sample]))
+            parts = [detected.get(sample) or _largest(cohort.shares.loc[sample])]
+            if cohort.excess and cohort.excess.made:
+                finding = cohort.excess.people["finding"][sample]
+                parts.append(f"Against the controls, {finding[:1].lower()}{finding[1:]}")
             parts += [f"Read with care: {reasons}."] * (verdict == "warn")
         rows.append((sample, verdict, " ".join(parts)))
     return pd.DataFrame(rows, columns=["sample", "verdict", "summary"])

@@ -12,6 +12,8 @@ from workflow_lib.stats.study import Study
 MIN_PER_GROUP, MIN_FOR_TREND = 3, 6
 WITHIN_SHARE = 0.1  # of a variable's variance, from which on it is tested within subjects
 COLUMNS = ["method", "cell_type", "contrast", "effect", "lower", "upper", "p", "q"]
+# How each test was made. The counts are of subjects, and the last four are those of `Effects`.
+RECORD = ["subjects", "paired", "averaged", "set_aside", "t_p", "t_interval", "labellings", "exhaustive"]
 # Answers, numbers and short codes, which mean nothing without their column's name.
 _BARE_LEVEL = re.compile(
     r"yes|true|false|none|pos(itive)?|neg(ative)?|present|absent|high|medium|low|never|former|current|iii|..?|[\W\d]+",
@@ -54,7 +56,7 @@ def contrasts(study: Study) -> list[Contrast]:
 
 
 def compare(outcomes: pd.DataFrame, study: Study) -> tuple[pd.DataFrame, list[tuple[str, str]]]:
-    """The tests, and (analysis, reason) for those not made.
+    """The tests with their RECORD, and (analysis, reason) for those not made.
 
     `outcomes` has a row per usable sample and a column per (method, cell_type).
     """
@@ -86,12 +88,15 @@ def compare(outcomes: pd.DataFrame, study: Study) -> tuple[pd.DataFrame, list[tu
                 named = ", ".join(study.covariates_for(contrast.column))
                 skipped.append((contrast.name + methods, f"Not tested: {str(error).replace('the covariates', named)}."))
             else:
-                tests.append(pd.DataFrame({"contrast": contrast.name} | asdict(effects), index=block.columns))
+                sizes = np.unique(units, return_counts=True)[1]
+                record = {"contrast": contrast.name, "subjects": len(sizes), "paired": (sizes > 1).sum()}
+                record |= {"averaged": kept.sum() > len(units), "set_aside": subjects[~kept].nunique()}
+                tests.append(pd.DataFrame(record | asdict(effects), index=block.columns))
     if not tests:
-        return pd.DataFrame(columns=COLUMNS), skipped
+        return pd.DataFrame(columns=COLUMNS + RECORD), skipped
     table = pd.concat(tests)
     table = table.iloc[np.argsort(outcomes.columns.get_indexer(table.index), kind="stable")].reset_index()
-    return table.assign(q=q_values(table, "p"))[COLUMNS], skipped
+    return table.assign(q=q_values(table, "p"))[COLUMNS + RECORD], skipped
 
 
 def covariate_terms(study: Study, without: str | None = None) -> pd.DataFrame:

@@ -39,6 +39,7 @@ class Findings(ShownAsTable):
     unknowns: pd.DataFrame
     not_tested: pd.DataFrame  # analysis reason
     left_out: pd.DataFrame  # sample reason
+    how_tested: dict[str, pd.DataFrame]  # the tests of "groups" and "survival", with the record of how each was made
 
     def to_frame(self) -> pd.DataFrame:
         """The tests of groups, or else of survival, or else why there are none."""
@@ -75,13 +76,14 @@ def analyse(results: Results, sheet: pd.DataFrame | None, settings: StudySetting
     return Findings(
         study,
         outcomes,
-        group_tests,
+        group_tests[comparisons.COLUMNS],
         equivalents,
-        equivalent_tests,
-        survival_tests,
+        equivalent_tests.filter(comparisons.COLUMNS),
+        survival_tests.filter(survival.COLUMNS),
         unknowns.resemblance(results),
         pd.DataFrame([*skipped, *_idle_columns(study)], columns=["analysis", "reason"]),
         pd.DataFrame(list(_left_out(results.qc, study)), columns=["sample", "reason"]),
+        {"groups": group_tests, "survival": survival_tests},
     )
 
 

@@ -34,6 +34,11 @@ class Effects:
     lower: Floats
     upper: Floats
     p: Floats
+    # How they were reached, for the Methods.
+    t_p: NDArray[np.bool_]  # p is the t distribution's
+    t_interval: bool
+    labellings: int
+    exhaustive: bool
 
 
 def permutation_test(outcomes: Floats, x: Floats, covariates: Floats, subjects: NDArray[np.intp]) -> Effects:
@@ -78,11 +83,11 @@ def permutation_test(outcomes: Floats, x: Floats, covariates: Floats, subjects: 
 def _effects(effect: Floats, error: Floats, freedom: int, shifts: Floats, n_same: int, tie: Floats) -> Effects:
     total = len(shifts) + n_same
     as_extreme = np.minimum((shifts <= tie).sum(axis=0), (shifts >= -tie).sum(axis=0))
-    p = np.minimum(2 * (as_extreme + n_same) / total, 1)
+    counted = np.minimum(2 * (as_extreme + n_same) / total, 1)
     # Where no other labelling is as extreme, counting has run out of resolution and the t distribution takes over.
     # Outcomes without any scatter have no t.
     t = np.divide(abs(effect), error, out=np.zeros_like(effect), where=error > tie)
-    p = np.where(as_extreme == 0, np.clip(2 * stdtr(freedom, -t), _SMALLEST_P, p), p)
+    p = np.where(as_extreme == 0, np.clip(2 * stdtr(freedom, -t), _SMALLEST_P, counted), counted)
     rank = int(TAIL * total) - n_same
     if rank >= 0:
         lower, upper = np.partition(shifts, [rank, -1 - rank], axis=0)[[rank, -1 - rank]]
@@ -90,7 +95,7 @@ def _effects(effect: Floats, error: Floats, freedom: int, shifts: Floats, n_same
         margin = stdtrit(freedom, 1 - TAIL) * error
         lower, upper = effect - margin, effect + margin
     effect, lower, upper = (np.where(abs(values) <= tie, 0.0, values) for values in (effect, lower, upper))
-    return Effects(effect, lower, upper, p)
+    return Effects(effect, lower, upper, p, p < counted, rank < 0, total, total != RELABELLINGS)
 
 
 def _relabellings(

@@ -52,7 +52,7 @@ class Study:
     columns: StudySettings  # every part settled, with the sheet's own headers
     # A row per sample, sorted by name. Numbers are floats and the rest categories, the baseline first; NaN if missing.
     table: pd.DataFrame
-    first_samples: frozenset[str]  # each subject's first in the sheet
+    first_samples: frozenset[str]  # each subject's earliest, or without days its first in the sheet
     unused: tuple[str, ...]
     controls: frozenset[str] | None  # the baseline group, with one sample of each subject; None if there is none
     draws: pd.DataFrame | None  # with `subject` and `day`: subject, day and elapsed by sample, in order of both
@@ -99,13 +99,18 @@ def read_study(sheet: pd.DataFrame, settings: StudySettings) -> Study:
             baseline = chosen or _usual_baseline(levels)
             table[column] = values.astype(pd.CategoricalDtype(sorted(levels, key=lambda level: level != baseline)))
     table = table.set_axis(sheet["sample"].to_list())
-    later = table[columns.subject].duplicated() & table[columns.subject].notna() if columns.subject else []
     draws = _draws(sheet, columns) if columns.subject and "day" in sheet else None
+    dated = (
+        table
+        if draws is None
+        else table.iloc[np.argsort(draws["elapsed"].reindex(table.index).to_numpy(), kind="stable")]
+    )
+    later = dated[columns.subject].duplicated() & dated[columns.subject].notna() if columns.subject else []
     used = *NOT_DESCRIPTIVE, *table, *["day"] * (draws is not None)
     return Study(
         columns,
         table.sort_index(),
-        frozenset(table.index.difference(table.index[later])),
+        frozenset(dated.index.difference(dated.index[later])),
         tuple(column for column in sheet if column not in used),
         _controls(table, columns),
         draws,

@@ -50,7 +50,7 @@ def survival_tests(outcomes: pd.DataFrame, study: Study) -> tuple[pd.DataFrame, 
             if isinstance(cox, str):
                 skipped.append((f"Cox regression on {cell_type} ({method})", f"Not fitted: {cox}."))
             rows.append(row if isinstance(cox, str) else row | cox)
-    table = pd.DataFrame(rows, columns=COLUMNS)
+    table = pd.DataFrame(rows, columns=[*COLUMNS, "heavy_tailed"])
     return table.assign(logrank_q=q_values(table, "logrank_p"), q=q_values(table, "p")), skipped
 
 
@@ -77,12 +77,13 @@ def cox_regression(time: Floats, event: Floats, x: Floats, covariates: Floats) -
             "with the covariates, the proportion orders the events perfectly, so the hazard ratio has no finite value"
         )
     statistic = (fit.slope / fit.error) ** 2
-    if np.mean(design[:, 0] ** 4) > HEAVY_TAILS:
+    if heavy_tailed := bool(np.mean(design[:, 0] ** 4) > HEAVY_TAILS):
         without = fit_cox(time, event, np.column_stack([np.zeros(len(x)), covariates]))
         statistic = min(statistic, 2 * abs(fit.log_likelihood - without.log_likelihood))
     with np.errstate(over="ignore"):
         ratio, lower, upper = np.exp(fit.slope + np.array([0, -1, 1]) * ndtri(0.975) * fit.error)
-    return {"hazard_ratio": ratio, "lower": lower, "upper": upper, "p": 2 * ndtr(-(statistic**0.5))}
+    p = 2 * ndtr(-(statistic**0.5))
+    return {"hazard_ratio": ratio, "lower": lower, "upper": upper, "p": p, "heavy_tailed": heavy_tailed}
 
 
 def _perfect_order(time: Floats, event: Floats, x: Floats) -> str | None:
