@@ -27,10 +27,12 @@ def statistics_sentences(findings: Findings) -> Iterator[str]:
 def _groups(findings: Findings) -> Iterator[str]:
     """Comparisons that were made alike are told together."""
     records, alike = findings.how_tested["groups"], dict[str, list[str]]()
+    by_t = records["t_p"].any()
     for contrast in contrasts(findings.study):
         if len(own := records[records["contrast"] == contrast.name]):
-            how = _model(own.iloc[0], contrast, findings.study.covariates_for(contrast.column)) + _inference(own)
-            alike.setdefault(how, []).append(_question(own.iloc[0], contrast))
+            record = own.iloc[0]
+            how = _model(record, contrast, findings.study.covariates_for(contrast.column)) + _inference(record, by_t)
+            alike.setdefault(how, []).append(_question(record, contrast))
     for how, questions in alike.items():
         yield f"Each cell type's proportion was tested for {several(questions, most=8)} {how}"
 
@@ -59,11 +61,13 @@ def _model(record: pd.Series, contrast: Contrast, covariates: list[str]) -> str:
     return text
 
 
-def _inference(records: pd.DataFrame) -> str:
-    first, by_t = records.iloc[0], records["t_p"].any()
-    labellings = f"all {first['labellings']:,}" if first["exhaustive"] else f"{first['labellings']:,} random"
-    if first["t_interval"]:
-        text = f" With so few {'subjects' if first['paired'] else 'samples'}, 95% intervals are from the t distribution"
+def _inference(record: pd.Series, by_t: bool) -> str:
+    """`by_t` says whether any p-value of the study is the t distribution's."""
+    labellings = f"all {record['labellings']:,}" if record["exhaustive"] else f"{record['labellings']:,} random"
+    if record["t_interval"]:
+        text = (
+            f" With so few {'subjects' if record['paired'] else 'samples'}, 95% intervals are from the t distribution"
+        )
         if by_t:
             return (
                 f"{text}. So are the two-sided p-values where no other labelling was as extreme as the data, which "

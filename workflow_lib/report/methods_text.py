@@ -88,7 +88,8 @@ def _estimation(cohort: Cohort, provenance: Mapping[str, Any]) -> Iterator[str]:
     for name, members in (settings.get("cell_groups") or {}).items():
         yield f"{name} is the sum of {series(members)}."
     if len(cohort.detections):
-        yield "A cell type counted as detected in a sample if its 95% interval excluded zero."
+        raised = ", or if it was raised against the controls" if cohort.excess and cohort.excess.made else ""
+        yield f"A cell type counted as detected in a sample if its 95% interval excluded zero{raised}."
     kinds = pd.Series(evidence_of(atlas.pooled.markers))
     if paired := int(kinds.isin([U_PAIRS, M_PAIRS]).sum()):
         yield (

@@ -148,7 +148,8 @@ def _compared(cohort: Cohort) -> Table:
     people = people[people.index.isin(cohort.qc.index) | (people["reasons"] != "")]
     people = people.iloc[np.lexsort((people["tone"] != RAISED, ~people.index.isin(cohort.excess.patients)))]
     columns = [_words("Sample", people.index, "sample"), _words("Role", people["role"])]
-    findings = people["finding"].where(people.index.isin(cohort.qc.index), "")
+    findings = people["finding"].mask((people["status"] != COMPARED) & (people["reasons"] != ""), "No call.")
+    findings = findings.where(people.index.isin(cohort.qc.index), "")
     results = (f"{finding} {sentence(why)}".strip() for finding, why in zip(findings, people["reasons"], strict=True))
     return Table([*columns, _words("Result", results, "prose")])
 

@@ -39,7 +39,7 @@ function shareTable(sample, types, table) {
     ["", "drawing", bar],
     ["95% from", "number", (type) => percent(lower(type))],
     ["to", "number", (type) => percent(upper(type))],
-    ["Detection", "phrase", of(detection)],
+    ["Detection", "unbroken", of(detection)],
     ["Detection limit", "number", (type) => percent(limit(type))],
     ["Genomes per mL", "number", (type) => number(share(type) * genomes(sample))],
     ...data.methods.map((method, i) => [`By ${method}`, "number", (type) => percent(of(estimates[i])(type))]).slice(1),
@@ -63,7 +63,7 @@ function markerView(sample, type, table, most = Infinity) {
   const line = (i) =>
     track(`Observed ${percent(observed(i)) || "nothing"}`, ...marks(i), ["own", own(i), null, data.colours[type]], ["observed", observed(i), null]);
   const columns = [
-    ["Marker", "place", (i) => data.markers.names[rows[i]]],
+    ["Marker", "unbroken", (i) => data.markers.names[rows[i]]],
     ["Reads", "number", (i) => number(depth(i))],
     ["This type", "number", (i) => percent(own(i))],
     compared ? ["Controls' mean", "number", (i) => percent(mean(i))] : ["Other types", "number", (i) => percent(others(i))],
