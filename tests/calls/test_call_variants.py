@@ -170,5 +170,9 @@ def test_named_columns_in_the_api_and_in_a_sheet(tmp_path, monkeypatch, sites):
     format = "chrom=chrom start=start meth=mod depth=all"
     results = deconvolve("s", "atlas", methods="nnls", format=format)
     assert results.proportions["proportion"].tolist() == pytest.approx([0.75, 0.25])
+    table(tmp_path / "dss", *lines("dss", sites))
+    for samples, reference, cause in [("dss", "atlas", "Give the genome"), ("atlas", "dss", "one sample's calls")]:
+        with pytest.raises(InputError, match=cause):
+            deconvolve(samples, reference)
     save(tmp_path / "samples.tsv", ["sample\tfile\tformat", f"one\ts\t{format}"])
     assert not check_project(load_project({"samples": "samples.tsv", "atlas": "atlas"}))

@@ -148,6 +148,8 @@ def _layout(table: Table) -> list[_Block]:
     if is_one_based(table) and {"target", "direction"} <= set(keys):
         _refuse_header(table, "this is a UXM atlas, which holds shares of unmethylated fragments, not methylation "
                        "levels. Give it as the atlas, with reads or .pat files as samples.")  # fmt: skip
+    if has_call_headings(header):
+        _refuse_header(table, "these are one sample's calls. Give it as a sample, or list it in a references sheet.")
     if starts_with_region(table) and table.header[0].lower() not in (*PROBE_HEADINGS, ""):
         return [_unnamed_counts(table)]
     regions = region_columns(table)

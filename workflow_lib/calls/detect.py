@@ -25,7 +25,8 @@ _PER_READ = {
 
 def has_call_headings(headings: Iterable[str]) -> bool:
     """Whether a header is a caller's, although it starts as a table of samples does."""
-    return bool({heading.lower() for heading in headings} & {*_PER_SITE, *_PER_READ})
+    found = {heading.lower() for heading in headings}
+    return bool(found & {*_PER_SITE, *_PER_READ} or _dss_chrom(found))
 
 
 def candidate_layouts(head: Head, format: str | None) -> tuple[Head, list[Layout]]:

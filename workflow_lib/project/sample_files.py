@@ -14,6 +14,7 @@ from workflow_lib.atlas.evidence import CPGS, Kinds, count_evidence, with_eviden
 from workflow_lib.atlas.partial import refuse_other_regions
 from workflow_lib.atlas.sums import sum_over_regions
 from workflow_lib.atlas.uxm_atlas import CPG_NUMBERS, UxmAtlas
+from workflow_lib.calls.detect import has_call_headings
 from workflow_lib.calls.pat import is_pat, read_pat
 from workflow_lib.calls.reader import inspect_call_file, read_call_file
 from workflow_lib.errors import InputError
@@ -43,7 +44,8 @@ def holds_calls(path: StrPath, genome: Genome | None) -> bool:
         table = Table(path)
         # The table reader takes headerless counts too: coordinates, then two or more pairs of numbers.
         pairs = len(cells := table.header[3:]) >= 4 and len(cells) % 2 == 0 and all(c[:1].isdigit() for c in cells)
-        return starts_with_region(table) and not pairs
+        per_site = has_call_headings(table.header) or {"pos", "position"} & {name.lower() for name in table.header}
+        return bool(per_site) or (starts_with_region(table) and not pairs)
 
 
 def without_fragments(paths: Sequence[StrPath]) -> list[StrPath]:
