@@ -34,11 +34,11 @@ def marker_plot(cohort: Cohort, markers: Mapping[str, NDArray[np.intp]]) -> Plot
 
 
 def unknown_plots(cohort: Cohort) -> Iterator[Plot]:
-    from scipy.cluster.hierarchy import dendrogram
-
     for method in cohort.methods:
         if (levels := profiles(cohort.results, method)) is None:
             continue
+        from scipy.cluster.hierarchy import dendrogram  # slow to load, and few reports need it
+
         tree = dendrogram(cluster(levels), no_plot=True)
         names = levels.columns[tree["leaves"]].to_numpy(object)
         figure, axes = single(0.8 + min(0.19 * len(names), 20), width=7)

@@ -36,6 +36,7 @@ _STYLE = {
     "axes.spines.right": False,
     "axes.edgecolor": "#777777",
     "axes.titley": 1.0,  # a fixed place spares a slow search for it
+    "image.interpolation_stage": "data",  # the same pixels as from enlarging four colour channels, in less time
     "legend.frameon": False,
     "text.parse_math": False,  # a $ in a name is a $
     "pdf.fonttype": 42,  # journals refuse Type 3 fonts

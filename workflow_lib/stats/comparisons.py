@@ -60,10 +60,10 @@ def compare(outcomes: pd.DataFrame, study: Study) -> tuple[pd.DataFrame, list[tu
 
     `outcomes` has a row per usable sample and a column per (method, cell_type).
     """
-    from workflow_lib.stats.permutation import Untestable, permutation_test
-
     tests, skipped = [], []
     for contrast in contrasts(study):
+        from workflow_lib.stats.permutation import Untestable, permutation_test  # with SciPy, which is slow to load
+
         covariates = covariate_terms(study, without=contrast.column)
         for methods, block in complete_blocks(outcomes):
             samples = contrast.x.index.intersection(block.index).intersection(covariates.index)
