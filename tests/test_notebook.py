@@ -47,7 +47,8 @@ def test_the_package_is_the_api_and_loads_nothing_until_it_is_used():
     assert all(getattr(cytosift, name) is getattr(api, name) for name in cytosift.__all__)
     assert set(api.__all__) < set(dir(cytosift)) and not hasattr(cytosift, "pd")
     code = "import sys, cytosift; assert 'pandas' not in sys.modules; cytosift.deconvolve; "
-    code += "assert not {'scipy', 'matplotlib', 'numba', 'snakemake'} & sys.modules.keys()"
+    code += "assert not {'scipy', 'matplotlib', 'numba', 'snakemake'} & sys.modules.keys(); "
+    code += "import workflow_lib.report.page; assert 'scipy' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True, cwd=Path(cytosift.__file__).parents[1])
 
 

@@ -20,6 +20,16 @@ from workflow_lib.estimators.controls import Comparison, compare_samples
 from workflow_lib.estimators.controls_baseline import MIN_SEEN
 from workflow_lib.estimators.controls_null import TAIL
 from workflow_lib.estimators.controls_panel import MIN_CONTROLS, Panel, gather, learn_panel
+from workflow_lib.estimators.controls_terms import (
+    COMPARED,
+    CONVERSION,
+    FAILED,
+    INSENSITIVE,
+    RELATIVE,
+    TOO_FEW_CONTROLS,
+    TOO_FEW_READS,
+    UNLIKE,
+)
 from workflow_lib.files import StrPath
 from workflow_lib.io.spreadsheet import listing
 from workflow_lib.tables import EVIDENCE, Atlas, Floats, MarkerTable
@@ -32,10 +42,6 @@ DECIMALS = 6
 CALLS = np.array(["normal", "raised", "lowered"], object)
 UNCERTAIN = "uncertain"
 FIGURES = ("excess", "lower", "upper", "p", "detection_limit")
-# Why a sample's calls are all uncertain; or else its status is COMPARED.
-COMPARED, FAILED, UNLIKE, TOO_FEW_CONTROLS = "compared", "failed", "unlike the controls", "too few controls"
-# Why one type's call is.
-TOO_FEW_READS, RELATIVE, INSENSITIVE, CONVERSION = "too few reads", "relative", "high limit", "conversion"
 
 
 @dataclass(frozen=True, eq=False)

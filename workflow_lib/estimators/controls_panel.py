@@ -14,6 +14,7 @@ from workflow_lib.estimators import inputs
 from workflow_lib.estimators.controls_baseline import N_SHIFTS, Baseline, Measured, learn_baseline
 from workflow_lib.estimators.controls_fit import Fit, Flags, fit_samples
 from workflow_lib.estimators.controls_null import Calibration, calibrate
+from workflow_lib.estimators.controls_terms import FALSE_ALARMS
 from workflow_lib.estimators.controls_types import Types, learn_types
 from workflow_lib.estimators.simplex import one_thread, solve_quadratic
 from workflow_lib.tables import Floats
@@ -24,7 +25,6 @@ FALSE_SUSPECT = 0.05  # the chance that a set of healthy controls loses one
 MAX_SUSPECTS, SCREENINGS = 1 / 4, 3
 USUAL_SWING = 0.2  # of a share that the controls have
 FAR = 3.0  # standard deviations from the median, at which a control is examined
-FALSE_ALARMS = 0.05  # of healthy samples, over all types and groups
 BULK = 0.1  # a share of the controls' DNA
 BLOCK_VALUES = 1 << 16
 MIN_UNLIKE = 1.5  # times the controls' scatter

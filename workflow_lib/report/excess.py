@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from workflow_lib.analysis.controls import (
+from workflow_lib.analysis.results import Results
+from workflow_lib.atlas.evidence import PAIRS_ENDING, has_pairs
+from workflow_lib.estimators.controls_terms import (
     COMPARED,
     CONVERSION,
     FAILED,
@@ -15,8 +17,6 @@ from workflow_lib.analysis.controls import (
     TOO_FEW_READS,
     UNLIKE,
 )
-from workflow_lib.analysis.results import Results
-from workflow_lib.atlas.evidence import PAIRS_ENDING, has_pairs
 from workflow_lib.report.wording import NUDGE, percent, several
 
 RAISED, LOWERED, NORMAL = "raised", "lowered", "normal"

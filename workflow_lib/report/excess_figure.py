@@ -10,7 +10,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from workflow_lib.analysis.controls import CONVERSION, FAILED, INSENSITIVE, RELATIVE, TOO_FEW_READS, UNLIKE
+from workflow_lib.estimators.controls_terms import CONVERSION, FAILED, INSENSITIVE, RELATIVE, TOO_FEW_READS, UNLIKE
 from workflow_lib.report.canvas import INK, WIDTH, Hover, Plot
 from workflow_lib.report.cohort import Cohort
 from workflow_lib.report.excess import COLOURS, LOWERED, NORMAL, RAISED, SUSPECT, WORDS, Excess, signed

@@ -5,8 +5,15 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
-from workflow_lib.analysis.controls import COMPARED, CONVERSION, FAILED, TOO_FEW_CONTROLS, TOO_FEW_READS, UNLIKE
-from workflow_lib.estimators.controls_panel import FALSE_ALARMS
+from workflow_lib.estimators.controls_terms import (
+    COMPARED,
+    CONVERSION,
+    FAILED,
+    FALSE_ALARMS,
+    TOO_FEW_CONTROLS,
+    TOO_FEW_READS,
+    UNLIKE,
+)
 from workflow_lib.report.cohort import Cohort
 from workflow_lib.report.excess import FAILED_CONTROL, LOWERED, NORMAL, RAISED, SUSPECT, UNSEEN, Excess
 from workflow_lib.report.wording import count, percent, sentence, several, when
