@@ -26,8 +26,9 @@ def main():
     if not args.uxm or not shutil.which("wgbstools"):
         parser.error("uxm and wgbstools are needed; see --help")
     uxm = Path(args.uxm).resolve()
-    files = sorted(uxm.parent.glob("tutorial/data/*.pat.gz"))
-    atlas = uxm.parent / "supplemental/Atlas.U25.l4.hg19.tsv"
+    home = next(folder for folder in uxm.parents if (folder / "tutorial").is_dir())
+    files = sorted(home.glob("tutorial/data/*.pat.gz"))
+    atlas = home / "supplemental/Atlas.U25.l4.hg19.tsv"
     ours = [shutil.which("cytosift"), "deconvolve", "--samples", *files, "--reference", atlas]
     costs, gap = {}, 0
     for _ in range(args.repeats):

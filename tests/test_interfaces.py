@@ -54,7 +54,7 @@ def test_every_method_finds_neutrophils_in_whole_blood(data):
 
 
 def test_the_documented_example_runs():
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/api.md").read_text(), re.S)
+    *_, example = re.findall(r"```python\n(.*?)```", (ROOT / "docs/api.md").read_text(), re.S)
     names = {}
     exec(example, names)
     assert names["shares"].loc["plasma_1", ["liver", "blood"]].tolist() == pytest.approx([0.1, 0.9], abs=0.02)

@@ -17,7 +17,7 @@ from workflow_lib.report.cohort import Cohort
 from workflow_lib.report.courses import Courses
 from workflow_lib.report.excess import COLOURS, LOWERED, RAISED
 from workflow_lib.report.wording import number, percent
-from workflow_lib.stats.monitoring import IN_GENOMES
+from workflow_lib.stats.study import IN_GENOMES
 
 MOST_PANELS = 12
 BAND, UNUSABLE = "#D5E3F0", "#7B8189"

@@ -17,11 +17,10 @@ from workflow_lib.analysis.controls import (
 from workflow_lib.analysis.results import Results
 from workflow_lib.analysis.verdict import FAIL
 from workflow_lib.estimators.controls_changes import Draws, change, from_intervals, measure_draws
-from workflow_lib.stats.study import GENOMES_PER_NG, Study
+from workflow_lib.stats.study import GENOMES_PER_NG, IN_GENOMES, Study
 
 FALSE_CHANGES = 0.05  # of replicate draws, over all types and both comparisons
 ENDS = ("lower", "upper")
-IN_GENOMES = ("genomes_per_ml", "genomes_lower", "genomes_upper")
 
 
 def monitor(results: Results, study: Study, controls: Controls | None) -> dict[str, pd.DataFrame]:

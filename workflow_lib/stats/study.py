@@ -14,6 +14,7 @@ from workflow_lib.io.spreadsheet import as_numbers
 from workflow_lib.stats.days import read_days
 
 GENOMES_PER_NG = 1000 / 3.3  # a haploid human genome weighs 3.3 pg
+IN_GENOMES = ("genomes_per_ml", "genomes_lower", "genomes_upper")  # columns of the time course
 MAX_LEVELS = 200  # of a column of groups; each is a test and a row in every plot
 MISSING = frozenset(numbers.MISSING) - {"None"}  # which is a treatment
 EVENTS = dict.fromkeys(("1", "1.0", "yes", "y", "true", "dead", "died", "deceased", "event"), 1.0) | dict.fromkeys(
