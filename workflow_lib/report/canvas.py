@@ -25,6 +25,7 @@ from workflow_lib.report.packing import pack
 
 WIDTH, DPI = 10.0, 200  # inches, and dots per inch
 PAGE_HEIGHT = 12.5  # inches of a figure of full width that an A4 page holds
+FILE_KINDS = ("png", "pdf")
 MAX_VECTOR_POINTS = 2000  # more are drawn as an image, which keeps the page and the PDF quick
 INK, FAINT = "#222222", "#DDDDDD"
 _CJK_FONTS = ("Noto Sans CJK JP", "Hiragino Sans GB", "Microsoft YaHei", "Arial Unicode MS")
@@ -103,18 +104,31 @@ def dots(axes: Axes, x: ArrayLike, y: ArrayLike, colour: Any, panels_alike: int 
     axes.scatter(x, y, size, facecolor=colour, edgecolor="#444444", lw=rim, alpha=alpha, rasterized=as_image)
 
 
-def save_plot(plot: Plot, folder: Path) -> dict[str, Any]:
-    """Save the plot's files, and return what the page needs of it."""
+def save_plot(plot: Plot, folder: Path) -> None:
+    lay_out(plot)
+    for kind in FILE_KINDS:
+        save_file(plot, folder, kind)
+
+
+def lay_out(plot: Plot) -> Plot:
+    if engine := plot.figure.get_layout_engine():
+        engine.execute(plot.figure)
+    plot.figure.set_layout_engine(None)  # or each format would lay it out again
+    return plot
+
+
+def save_file(plot: Plot, folder: Path, kind: str) -> None:
+    signature = figure_signature(plot.name)
+    with atomic(folder / f"{plot.name}.{kind}") as partial:
+        if kind == "png":
+            plot.figure.savefig(partial, dpi=DPI, metadata={"Source": signature}, pil_kwargs={"compress_level": 3})
+        else:
+            plot.figure.savefig(partial, dpi=DPI, metadata={"CreationDate": None, "Subject": signature})
+
+
+def page_figure(plot: Plot) -> dict[str, Any]:
+    """What the page needs of a plot that is laid out."""
     figure = plot.figure
-    if engine := figure.get_layout_engine():
-        engine.execute(figure)
-    figure.set_layout_engine(None)  # or each format would lay it out again
-    with atomic(folder / f"{plot.name}.png") as partial:
-        figure.savefig(
-            partial, dpi=DPI, metadata={"Source": figure_signature(plot.name)}, pil_kwargs={"compress_level": 3}
-        )
-    with atomic(folder / f"{plot.name}.pdf") as partial:
-        figure.savefig(partial, dpi=DPI, metadata={"CreationDate": None, "Subject": figure_signature(plot.name)})
     text = io.StringIO()
     figure.savefig(text, format="svg", dpi=150, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
     svg = text.getvalue()

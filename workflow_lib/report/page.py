@@ -19,9 +19,10 @@ from workflow_lib.report import (
     summary,
     wording,
 )
-from workflow_lib.report.canvas import house_style, save_plot
-from workflow_lib.report.cohort import arrange
+from workflow_lib.report.canvas import Plot, house_style, lay_out, page_figure
+from workflow_lib.report.cohort import Cohort, arrange
 from workflow_lib.report.excess_summary import opening
+from workflow_lib.report.figure_files import saving_files
 from workflow_lib.report.markers import telling_markers
 from workflow_lib.report.methods_text import flattened, methods_paragraph
 from workflow_lib.report.page_data import page_data
@@ -36,7 +37,6 @@ def write_report(folder: StrPath, results: Results, findings: Findings, provenan
     The workflow adds the facts of `project.procedure`.
     """
     cohort, markers = arrange(results, findings), telling_markers(results)
-    figure_folder = Path(folder, "figures")
     with house_style():
         sections = {
             "calls": excess_figure.call_plots(cohort),
@@ -49,10 +49,22 @@ def write_report(folder: StrPath, results: Results, findings: Findings, provenan
             "quality": cohort_figures.quality_plots(cohort),
             "libraries": libraries.library_plots(cohort),
         }
-        figures = {section: [save_plot(plot, figure_folder) for plot in plots] for section, plots in sections.items()}
+        plots = {section: list(map(lay_out, own)) for section, own in sections.items()}
+    with saving_files([plot for own in plots.values() for plot in own], Path(folder, "figures")):
+        page = _page(cohort, markers, plots, provenance)
+    write_table(Path(folder, "sample_summaries.tsv"), summary.sample_summaries(cohort))
+    with atomic(Path(folder, "report.html")) as partial:
+        partial.write_text(page, encoding="utf-8", errors="replace")
+
+
+def _page(
+    cohort: Cohort, markers: dict[str, Any], plots: Mapping[str, list[Plot]], provenance: Mapping[str, Any]
+) -> str:
+    with house_style():
+        figures = {section: list(map(page_figure, own)) for section, own in plots.items()}
     hovers = {figure["name"]: figure["hovers"] for section in figures.values() for figure in section}
     paragraph, works = methods_paragraph(cohort, provenance)
-    page = _template(set(cohort.qc.index)).render(
+    return _template(set(cohort.qc.index)).render(
         cohort=cohort,
         verdicts=cohort.qc["verdict"].value_counts().to_dict(),
         opening=opening(cohort),
@@ -68,9 +80,6 @@ def write_report(folder: StrPath, results: Results, findings: Findings, provenan
         provenance=provenance,
         data=page_data(cohort, markers, provenance["settings"].get("cell_groups") or {}) | {"hovers": hovers},
     )
-    write_table(Path(folder, "sample_summaries.tsv"), summary.sample_summaries(cohort))
-    with atomic(Path(folder, "report.html")) as partial:
-        partial.write_text(page, encoding="utf-8", errors="replace")
 
 
 def _template(samples: set[str]) -> Template:
