@@ -25,7 +25,7 @@ from workflow_lib.genome.fasta import open_genome
 from workflow_lib.tables import Atlas, MarkerTable
 
 SHARES = {"neutrophil": 0.55, "lymphocyte": 0.25, "liver": 0.15, "placenta": 0.05, "lung": 0.0}
-MARKERS, WIDTH, SPACING = 250, 400, 1200
+MARKERS, WIDTH, FLANK, SPACING = 250, 400, 80, 1200
 KIT, OFF = KITS["standard"], dict.fromkeys(CORRECTIONS, False)
 # Read length, whether paired, and the mean length of the jagged ends.
 DESIGNS = [(100, True, 10), (100, True, 25), (150, True, 20), (50, True, 15), (150, False, 20)]
@@ -35,7 +35,7 @@ TISSUES = {"stem cell": {"A": 0.08, "T": 0.02, "C": 0.005}, "neuron": {"A": 0.2,
 
 class Experiment:
     def __init__(self, folder: Path, pairs: int) -> None:
-        self.folder, self.pairs, rng = folder, pairs, np.random.default_rng(0)
+        self.folder, rng = folder, np.random.default_rng(0)
         bases = rng.choice(BASES, MARKERS * SPACING, p=[0.29, 0.21, 0.21, 0.29])
         bases[(cpgs := find_cpgs(bases))[rng.random(len(cpgs)) < 0.55]] = ord("T")
         (folder / "genome.fa").write_bytes(b">chr1\n%b\n" % bases.tobytes())
@@ -46,14 +46,17 @@ class Experiment:
         owner, usual = np.where(within // WIDTH == 1, marker % len(SHARES), -1), rng.beta(18, 2, len(marker))
         self.levels = [{"chr1": np.where(owner == own, 0.05, usual)} for own in range(len(SHARES))]
         alone = np.eye(len(SHARES))
-        pure = {name: self.count(self.library(1 + n, alone[n]), OFF) for n, name in enumerate(SHARES)}
+        pure = {name: self.count(self.library(1 + n, alone[n], pairs // 3), OFF) for n, name in enumerate(SHARES)}
         self.atlas = Atlas(with_fragments(self.table(pure), pure), tuple(pure))
 
-    def library(self, seed: int, shares: Any, length: int = 100, paired: bool = True, **faults: Any) -> Path:
+    def library(
+        self, seed: int, shares: Any, pairs: int, length: int = 100, paired: bool = True, **faults: Any
+    ) -> Path:
         rng, bam = np.random.default_rng(seed), self.folder / "reads.bam"
-        copies = round(self.pairs * (duplicates := faults.pop("duplicates", 0)) / (1 - duplicates))
-        drawn = simulate_fragments(self.sequences, self.levels, shares, self.pairs, rng, mean_length=167, **faults)
-        drawn = drawn[np.append(np.arange(self.pairs), rng.integers(self.pairs, size=copies))]
+        copies = round(pairs * (duplicates := faults.pop("duplicates", 0)) / (1 - duplicates))
+        options = {"regions": [("chr1", at - FLANK, at + WIDTH + FLANK) for at in self.markers["start"]], **faults}
+        drawn = simulate_fragments(self.sequences, self.levels, shares, pairs, rng, mean_length=167, **options)
+        drawn = drawn[np.append(np.arange(pairs), rng.integers(pairs, size=copies))]
         write_bam(drawn, bam, self.genome.lengths, rng, read_length=length, paired=paired)
         return bam
 
@@ -82,14 +85,14 @@ def lost(corrected: Fragments, whole: Fragments) -> float:
     return 1 - corrected.sums(MARKERS)[1].sum() / whole.sums(MARKERS)[1].sum()
 
 
-def simulated(experiment: Experiment) -> None:
-    shares = list(SHARES.values())
+def simulated(folder: Path, pairs: int) -> None:
+    experiment, shares = Experiment(folder, pairs), list(SHARES.values())
     print("Largest difference from the clean library's proportions, by fragments (by single CpGs)")
     print("reads    jag  masks 5'/3'    corrected        uncorrected     clean library's calls removed")
     for seed, (length, paired, jagged) in enumerate(DESIGNS, 100):
-        bam = experiment.library(seed, shares, length, paired)
+        bam = experiment.library(seed, shares, pairs, length, paired)
         samples = {"clean": experiment.count(bam, {}), "whole": experiment.count(bam, OFF)}
-        bam = experiment.library(seed, shares, length, paired, jagged=jagged, **FAULTS)
+        bam = experiment.library(seed, shares, pairs, length, paired, jagged=jagged, **FAULTS)
         samples |= {"on": experiment.count(bam, {}), "off": experiment.count(bam, OFF)}
         errors = [own.sub(own["clean"], axis=0).abs().max() for own in experiment.proportions(samples)]
         print(
@@ -99,8 +102,10 @@ def simulated(experiment: Experiment) -> None:
             flush=True,
         )
     for seed, (tissue, non_cpg) in enumerate(TISSUES.items(), 200):
-        bam = experiment.library(seed, shares, non_cpg=non_cpg)
-        print(f"Calls removed from a clean {tissue} library: {lost(*(experiment.count(bam, o) for o in ({}, OFF))):.2%}")
+        bam = experiment.library(seed, shares, pairs // 5, non_cpg=non_cpg)
+        print(
+            f"Calls removed from a clean {tissue} library: {lost(*(experiment.count(bam, o) for o in ({}, OFF))):.2%}"
+        )
 
 
 def real(plot: Path | None) -> None:
@@ -125,11 +130,11 @@ def real(plot: Path | None) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--pairs", type=int, default=50_000, help="distinct molecules in a library; 50,000 is 25x")
+    parser.add_argument("--pairs", type=int, default=100_000, help="distinct molecules in a library")
     parser.add_argument("--plot", type=Path, help="an image file for the real reads' M-bias and masks")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        simulated(Experiment(Path(folder), args.pairs))
+        simulated(Path(folder), args.pairs)
     if DATA.exists():
         real(args.plot)
 

@@ -25,10 +25,11 @@ import sys
 from workflow_lib.calls.cpgs import write_calls
 from workflow_lib.genome.fasta import Genome
 from workflow_lib.caller.counts import call_alignments
+from workflow_lib.caller.usable import CORRECTIONS
 from workflow_lib.fastq.kits import Kit
 
-bam, genome, threads, out, *regions = sys.argv[1:]
-notes, options = {}, {"threads": int(threads)}
+bam, genome, threads, corrected, out, *regions = sys.argv[1:]
+notes, options = {}, {"threads": int(threads), **dict.fromkeys(CORRECTIONS, corrected == "on")}
 if regions:
     import pandas as pd
     options["regions"] = pd.read_table(*regions)
@@ -103,7 +104,7 @@ def compare_layouts(folder: Path, pairs: int) -> None:
             # In a process of its own, as children inherit their parent's peak memory.
             with ProcessPoolExecutor(1) as pool:
                 pool.submit(lay_out, own, *layout).result()
-        command = [sys.executable, "-c", CALL, own / "reads.bam", own, "1", own / "calls.parquet"]
+        command = [sys.executable, "-c", CALL, own / "reads.bam", own, "1", "on", own / "calls.parquet"]
         inside, whole = (
             min((run([*command, *regions]) for _ in range(2)), key=lambda cost: cost.cpu)
             for regions in ([own / "regions.tsv"], [])
@@ -146,19 +147,20 @@ def main() -> None:
         genome = open_genome(fasta)
         ours = [sys.executable, "-c", CALL]
         small = DATA / "reads/SRR14580504_bismark.bam", open_genome(DATA / "reads/genome.fa.gz").folder
-        run([*ours, *small, "1", folder / "warm.parquet"])  # compiles the kernels, once per installation
+        run([*ours, *small, "1", "on", folder / "warm.parquet"])  # compiles the kernels, once per installation
 
         peer = run([args.methyldackel, "extract", "--mergeContext", "-o", folder / "peer", genome.fasta, bam])
-        costs = {threads: run([*ours, bam, genome.folder, threads, folder / f"{threads}.parquet"]) for threads in "12"}
-        print(f"MethylDackel         {peer.cpu:6.2f} CPU s  {peer.wall:6.2f} s")
-        for threads, cost in costs.items():
+        runs = [("1", "on"), ("2", "on"), ("1", "off")]
+        costs = {how: run([*ours, bam, genome.folder, *how, folder / "".join(how)]) for how in runs}
+        print(f"{'MethylDackel':38} {peer.cpu:6.2f} CPU s  {peer.wall:6.2f} s")
+        for (threads, corrected), cost in costs.items():
             print(
-                f"cytosift, {threads} thread(s) {cost.cpu:6.2f} CPU s  {cost.wall:6.2f} s  "
+                f"cytosift, {threads} thread(s), corrections {corrected:3} {cost.cpu:6.2f} CPU s  {cost.wall:6.2f} s  "
                 f"{cost.cpu / peer.cpu:.2f} x MethylDackel's CPU time, start-up included"
             )
-        same, cpgs = agreement(folder / "1.parquet", folder / "peer_CpG.bedGraph")
-        print(f"Equal counts at {same:,} of {cpgs:,} CpGs")
-        print("Same at 1 and 2 threads:", (folder / "1.parquet").read_bytes() == (folder / "2.parquet").read_bytes())
+        same, cpgs = agreement(folder / "1off", folder / "peer_CpG.bedGraph")
+        print(f"With the corrections off, equal counts at {same:,} of {cpgs:,} CpGs")
+        print("Same at 1 and 2 threads:", (folder / "1on").read_bytes() == (folder / "2on").read_bytes())
 
 
 if __name__ == "__main__":

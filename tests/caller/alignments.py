@@ -60,13 +60,15 @@ def converted(chrom, start, end, top, methylated, chemistry="bisulfite", sequenc
     )
 
 
-def library(n=150, seed=0, tags=("XG:Z:CT", "XG:Z:GA"), original=1.0, chemistry="bisulfite", sequences=SEQUENCES):
+def library(
+    n=150, seed=0, tags=("XG:Z:CT", "XG:Z:GA"), original=1.0, chemistry="bisulfite", sequences=SEQUENCES, level=0.7
+):
     """Error-free 60-base pairs, and each fragment's contig and calls. `original` is the share with read 1 converted."""
     rng, lines, truth = random.Random(seed), [], []
     for number in range(n):
         chrom, size, top = rng.choice(list(sequences)), rng.randint(60, 160), rng.random() < 0.5
         start = rng.randint(0, len(sequences[chrom]) - size)
-        states = {at: rng.random() < 0.7 for at in cpgs(chrom, start - 1, start + size, sequences)}
+        states = {at: rng.random() < level for at in cpgs(chrom, start - 1, start + size, sequences)}
         bases = converted(chrom, start, start + size, top, {at for at in states if states[at]}, chemistry, sequences)
         flags = (99, 147) if top == (rng.random() < original) else (163, 83)
         tag, right = [tags[not top]] if tags else [], start + size - 60

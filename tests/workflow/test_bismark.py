@@ -9,6 +9,7 @@ import pysam
 import pytest
 
 from tests.workflow.projects import BISMARK, cytosift, planned, write_project
+from workflow_lib.calls.cpgs import Calls
 from workflow_lib.demo.reads import find_cpgs
 
 TO_BAM = [program for program in BISMARK if program != "MethylDackel"]
@@ -118,3 +119,25 @@ def test_a_prebuilt_index_must_be_of_this_genome(need, genome, save_genome, sequ
     assert (odd_folder / "work/index/bismark").readlink().is_relative_to(index)
     write_reads_project(odd_folder, save_genome({"chr1": sequences["chr1"]}), samples, index="my index")
     assert "is of another genome" in cytosift(odd_folder, "run", "work/index/bismark", succeeds=False)
+
+
+def test_methyldackel_leaves_out_jagged_ends_and_unconverted_molecules(need, genome, fragments, lane, odd_folder):
+    need(*BISMARK)
+    files = lane(fragments(2000, level=0.5, jagged=20, unconverted=0.1), read_length=125)
+    write_reads_project(odd_folder, genome, {"sample": ["a"], "file": files[:1], "file2": files[1:]})
+    shown = cytosift(odd_folder, "run", "results/calls/a.parquet", "--printshellcmds")
+    calls, notes = (
+        pd.read_parquet(odd_folder / "results/calls/a.parquet"),
+        Calls(odd_folder / "results/calls/a.parquet").notes,
+    )
+    assert calls["meth"].sum() / calls["depth"].sum() == pytest.approx(0.5, abs=0.02)
+    assert notes["masked_5p_r2"] > 20 and f"--nOT 0,{notes['masked_3p_r1']},0,{notes['masked_5p_r2']} " in shown
+    assert notes["unconverted_rate"] == pytest.approx(0.1, abs=0.02) and notes["reads"] == 2000
+    assert (
+        len(notes["mbias"][1]) == 125
+        and abs(np.average(range(len(sizes := notes["fragment_sizes"])), weights=sizes) - 170) < 5
+    )
+    assert (
+        "measure_library" not in (again := planned(odd_folder, "--", "results/calls/a.parquet"))
+        and "count_cpgs" not in again
+    )

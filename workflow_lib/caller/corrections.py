@@ -22,7 +22,7 @@ from workflow_lib.caller.cytosines import (
 )
 from workflow_lib.caller.duplicates import why_not_copies
 from workflow_lib.caller.inspection import Alignments
-from workflow_lib.caller.masks import ENDS, MateCalls, find_masks, kit_masks
+from workflow_lib.caller.masks import ENDS, EndCalls, find_masks, kit_masks
 from workflow_lib.caller.molecules import contig_edges, join_reads, pair_keys
 from workflow_lib.caller.usable import Settings, Tally, usable_reads
 from workflow_lib.genome.overlap import on_line
@@ -31,6 +31,7 @@ from workflow_lib.genome.overlap import on_line
 METHYLATED_CALLS, MAX_RECORDS = 150_000, 2_000_000
 MAX_CALLS = 3_000_000
 GOOD_QUALITY = 20
+UNSHARED = np.zeros(2, np.int64)
 
 logger = logging.getLogger(__name__)
 
@@ -39,7 +40,8 @@ logger = logging.getLogger(__name__)
 class Corrections:
     masks: Ints  # [mate, 5' or 3' end]
     given: Ints  # those of the kit or the user
-    paired: bool = False
+    shared: Ints  # [mate]: how many of the other mate's first cycles it leaves out too, where it reads them
+    paired: bool
     kept_because: str | None = None  # why fragments with the same ends are not dropped, although that was asked for
 
     def notes(self) -> dict[str, Any]:
@@ -61,30 +63,36 @@ def choose_corrections(lanes: Sequence[Alignments], settings: Settings) -> Corre
     searched = settings.mask_biased_ends & ~np.array(settings.set_masks)
     deduplicates = settings.find_duplicates and settings.kit.deduplicate
     if not lanes or not (searched.any() or deduplicates):
-        return Corrections(given, given, paired)
+        return Corrections(given, given, UNSHARED, paired)
 
     calls, ends = _first_reads(lanes, replace(settings, regions=None), given)
     fragments = join_reads(ends, contig_edges(tuple(settings.genome.lengths.values())))
     fragments = fragments.compress(~fragments["flagged"])
-    calls = calls.compress(np.isin(calls["key"] & ~1, fragments["key"]))
+    fragment = np.searchsorted(fragments["key"].copy(), calls["key"] & ~1)
+    # A call is left without a fragment if only its mate was flagged.
+    known = np.append(fragments["key"], 1)[fragment] == calls["key"] & ~1
+    calls, fragment = calls.compress(known), fragment[known]
     methylated = CONVERTED if settings.kit.inverted else KEPT
-    kept_because = _why_kept(calls, fragments, methylated) if deduplicates else None
+    kept_because = _why_kept(calls, fragment, fragments, methylated) if deduplicates else None
     if kept_because:
         logger.info("Unflagged duplicates are not dropped: %s", kept_because)
 
-    masks = given
+    masks, shared = given, UNSHARED
     if searched.any():
         # Copies would make chance look like bias.
         used = np.full(len(fragments), bool(kept_because) or not settings.kit.deduplicate)
         used[np.unique(fragments["signature"], return_index=True)[1]] = True
         if not settings.kit.inverted:
             used &= ~fragments["unconverted"]
-        mates = _by_mate(calls, fragments, used, methylated, settings.min_base_quality)
-        masks = find_masks(mates, given, searched)
+        good = used[fragment] & (calls["state"] <= CONVERTED) & (calls["quality"] >= settings.min_base_quality)
+        calls = calls.compress(good)
+        site = np.unique(on_line(calls["contig"], calls["pos"]), return_inverse=True)[1]
+        at_ends = _end_calls(calls, fragment[good], site, fragments["size"], methylated)
+        masks, shared = find_masks(at_ends, given, searched, settings.by_read_ends)
     for mate, end in np.argwhere(masks > given).tolist():
         where = ("first", "last")[end]
         logger.info("Read %d is biased in its %s %d bases, which are not called", mate + 1, where, masks[mate, end])
-    return Corrections(masks, given, paired, kept_because)
+    return Corrections(masks, given, shared, paired, kept_because)
 
 
 def _first_reads(lanes: Sequence[Alignments], settings: Settings, masks: Ints) -> tuple[Rows, Rows]:
@@ -100,7 +108,7 @@ def _first_reads(lanes: Sequence[Alignments], settings: Settings, masks: Ints) -
                 serial += len(keys)
                 # Lanes may use the same names.
                 keys ^= index << 48
-                rows = read_calls(data, window, keys, due, masks, 0, tally.mbias, tally.non_cpg)
+                rows = read_calls(data, window, keys, due, np.c_[masks, UNSHARED], 0, tally.mbias, tally.non_cpg)
                 for found, own in zip((all_calls, all_ends), rows, strict=True):
                     found.append(own.compress(lane.nuclear[own["contig"]]))
                     found[-1]["contig"] = contigs[found[-1]["contig"]]
@@ -111,18 +119,17 @@ def _first_reads(lanes: Sequence[Alignments], settings: Settings, masks: Ints) -
     return gathered(all_calls), gathered(all_ends)
 
 
-def _why_kept(calls: Rows, fragments: Rows, methylated: int) -> str | None:
+def _why_kept(calls: Rows, fragment: Ints, fragments: Rows, methylated: int) -> str | None:
     contig, first_call, pos, state = join_mates(calls, GOOD_QUALITY, np.zeros(0, np.int64))
-    molecule = fragments["signature"][np.searchsorted(fragments["key"], calls["key"][first_call] & ~1)]
+    molecule = fragments["signature"][fragment[first_call]]
     return why_not_copies(fragments["signature"], molecule, on_line(contig, pos), state == methylated)
 
 
-def _by_mate(calls: Rows, fragments: Rows, used: np.ndarray, methylated: int, min_quality: int) -> list[MateCalls]:
-    fragment = np.searchsorted(fragments["key"], calls["key"] & ~1)
-    good = used[fragment] & (calls["state"] <= CONVERTED) & (calls["quality"] >= min_quality)
-    calls, fragment = calls.compress(good), fragment[good]
-    site = np.unique(on_line(calls["contig"], calls["pos"]), return_inverse=True)[1]
-    cycles, size = np.array([calls["cycle"], calls["tail"]], np.int64), fragments["size"][fragment]
-    mates_cycle = np.where(size > 0, size - 1 - cycles[0], LAST_CYCLE).clip(0, LAST_CYCLE)
-    columns = fragment, site, calls["state"] == methylated, cycles, mates_cycle
-    return [MateCalls(*(column.compress(calls["key"] & 1 == mate, axis=-1) for column in columns)) for mate in range(2)]
+def _end_calls(calls: Rows, fragment: Ints, site: Ints, sizes: Ints, methylated: int) -> EndCalls:
+    mate, size = (calls["key"] & 1).astype(np.uint8), sizes[fragment]
+    theirs = np.where(size > 0, size - 1 - calls["cycle"], LAST_CYCLE).clip(0, LAST_CYCLE).astype(np.uint8)
+    cycles = [
+        [np.where(mate == own, calls["cycle"], theirs), np.where(mate == own, calls["tail"], LAST_CYCLE)]
+        for own in range(2)
+    ]
+    return EndCalls(fragment, site, calls["state"] == methylated, mate, np.array(cycles, np.uint8))

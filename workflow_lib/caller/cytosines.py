@@ -125,8 +125,9 @@ def read_calls(
 ) -> tuple[Rows, Rows]:
     """Every unmasked base on a CpG of the read's strand, as CALL rows, and an END row for each read.
 
-    Quality is judged later, with the mate's. Reads that are flagged as duplicates give no calls. `masks` is
-    [mate, 5' or 3']. Adds to `mbias` [mate, cycle, state], before masking, and to `non_cpg` [state].
+    Quality is judged later, with the mate's. Reads that are flagged as duplicates give no calls. A mate's `masks` are
+    those at its 5' end, its 3' end and its mate's 5' end. Adds to `mbias` [mate, cycle, state], before masking, and
+    to `non_cpg` [state].
     """
     reads = window.reads
     calls, ends = np.empty(reads["length"].sum(), CALL), np.empty(len(reads), END)
@@ -191,6 +192,12 @@ def _read_calls(
         else:
             low, high = masks[mate, 0] - left, last - masks[mate, 1]
             end["five"] = read["pos"] - head - left
+        if masks[mate, 2] and due[number] >= 0:
+            if reverse:
+                low = max(low, head + read["mate_pos"] + masks[mate, 2] - read["pos"])
+            else:
+                stop = read["pos"] + read["insert"] if read["insert"] > 0 else read["mate_pos"] + length
+                high = min(high, last + stop - masks[mate, 2] - read["end"])
         if read["flag"] & DUPLICATE:
             continue
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workflow_lib.caller import inspection, molecules
-from workflow_lib.caller.corrections import Corrections, choose_corrections
+from workflow_lib.caller.corrections import UNSHARED, Corrections, choose_corrections
 from workflow_lib.caller.cytosines import CALL, CONVERTED, END, KEPT, Ints, Rows, gathered, join_mates, read_calls
 from workflow_lib.caller.duplicates import Copies, Duplicates, Lane
 from workflow_lib.caller.inspection import Alignments
@@ -99,7 +99,7 @@ class _LaneReader:
     ) -> None:
         self.lane, self.settings, self.on_unconverted = lane, settings, on_unconverted
         self.tally, self.copies = Tally(), Copies()
-        self.masks = corrections.given if lane.native else corrections.masks
+        self.masks = np.c_[corrections.given, UNSHARED] if lane.native else np.c_[corrections.masks, corrections.shared]
         self.chroms, self.edges = [str(chrom) for chrom in lane.chroms], contig_edges(lane.source.lengths)
         self.contig_fragments = np.zeros(len(self.chroms), np.int64)
         # From this file's signatures to those of a file that has the genome's own contigs.

@@ -16,7 +16,9 @@ TOLERANCE = 0.02  # of the mean level; a smaller bias is not worth the depth tha
 LEAST_BIAS = 0.005
 # In standard errors. Once an end is known to be biased, it takes less to show that the bias goes on.
 TO_START, TO_GO_ON = 4.5, 2.5
-MOST_MASKED = 0.6  # of a read's remaining calls in one step; the rest must show what the level should be
+# Of the calls, in one step; the rest must show what the level should be. A long stretch that seems too high is the
+# sound part of a read whose other end is too low.
+MOST_IF_LOW, MOST_IF_HIGH = 0.6, 0.2
 PRIOR_CALLS = 0.5  # the mean level's weight in a CpG's expected level
 MIN_CALLS = 100
 
@@ -31,101 +33,97 @@ def kit_masks(kit: Kit, clipped: bool) -> Ints:
 
 
 @dataclass(frozen=True, eq=False)
-class MateCalls:
-    """The CpG calls of one mate. Reads and sites are numbered from 0."""
+class EndCalls:
+    """CpG calls, with their distances from the reads' ends. Fragments and sites are numbered from 0."""
 
-    read: Ints
+    fragment: Ints
     site: Ints
     methylated: NDArray[np.bool_]
-    cycles: Ints  # [5' or 3' end, call]
-    mates_cycle: Ints  # the cycle in which the other mate reads the same base, or would; LAST_CYCLE if unknown
+    mate: NDArray[np.uint8]
+    # [mate, 5' or 3' end, call]. A mate's 5' end is an end of the fragment, so the other mate's calls have a distance
+    # from it too. Otherwise, and if far or unknown, it is LAST_CYCLE.
+    cycles: NDArray[np.uint8]
 
-    def outside(self, masks: Ints) -> "MateCalls":
-        keep = (self.cycles[0] >= masks[0]) & (self.cycles[1] >= masks[1])
-        return self if keep.all() else MateCalls(*(column.compress(keep, axis=-1) for column in vars(self).values()))
+    def __getitem__(self, keep: NDArray[np.bool_]) -> "EndCalls":
+        return EndCalls(*(column.compress(keep, axis=-1) for column in vars(self).values()))
 
 
-def find_masks(mates: list[MateCalls], masks: Ints, searched: NDArray[np.bool_]) -> Ints:
+def find_masks(calls: EndCalls, masks: Ints, searched: NDArray[np.bool_], by_read_ends: bool) -> tuple[Ints, Ints]:
     """Extend `masks` over the cycles whose level differs from that of the same CpGs in other cycles.
 
-    `searched` says which mates' masks may change. Each step masks the most clearly biased stretch, so that the bias
-    at one end does not make another look biased.
+    `searched` says which mates' masks may change. The bias is in the molecule, so a read also has it where it runs
+    into its mate's first cycles. Also returns how many of those cycles each mate is to leave out. With `by_read_ends`,
+    its 3' mask grows instead, which is all that MethylDackel can do.
     """
-    if sum(len(calls.read) for calls in mates) < MIN_CALLS:
-        return masks
-    masks, signs, left = masks.copy(), np.zeros((2, 2)), mates
-    while True:
-        left = [calls.outside(own) for calls, own in zip(left, masks, strict=True)]
+    masks, signs, left = masks.copy(), np.zeros((2, 2)), calls
+    # Each step masks the most clearly biased stretch, so that the bias at one end does not make another look biased.
+    while len(left.site) >= MIN_CALLS:
         residuals, tolerance = _residuals(left, left)
         stretches = [
             (*stretch, mate, end)
             for mate in np.flatnonzero(searched).tolist()
             for end in range(2)
             if (stretch := _biased_stretch(left, residuals, mate, end, signs[mate, end], tolerance))
+            and stretch[1] > masks[mate, end]
         ]
         if not stretches:
             break
         score, stop, mate, end = max(stretches, key=lambda stretch: abs(stretch[0]))
         masks[mate, end], signs[mate, end] = stop, np.sign(score)
-    if signs[:, 0].any():
-        residuals, tolerance = _residuals(mates, left)
-        for mate in np.flatnonzero(searched & (signs[::-1, 0] != 0)).tolist():
-            bias = _by_cycle(mates[1 - mate].cycles[0], residuals[1 - mate])
-            bias[masks[1 - mate, 0] :] = 0
-            # The bias is in the molecule, so a read also has it where it runs into its mate's first cycles.
-            reached = np.abs(_by_cycle(mates[mate].cycles[1], bias[mates[mate].mates_cycle])) > tolerance
-            smoothed = np.cumsum(np.where(reached, 1, -1)[masks[mate, 1] :])
-            masks[mate, 1] += np.argmax(np.append(0, smoothed))
-    return masks
+        left = left[left.cycles[mate, end] >= stop]
+    shared = (masks[:, 0] * (signs[:, 0] != 0))[::-1] * searched
+    if not by_read_ends or not shared.any():
+        return masks, shared
+    residuals, tolerance = _residuals(calls, left)
+    for mate in np.flatnonzero(shared).tolist():
+        theirs, own = calls.cycles[1 - mate, 0], calls.mate == mate
+        bias = _by_cycle(theirs, residuals) * (np.arange(LAST_CYCLE + 1) < shared[mate])
+        reached = np.abs(_by_cycle(calls.cycles[mate, 1][own], bias[theirs[own]])) > tolerance
+        masks[mate, 1] += np.argmax(np.append(0, np.where(reached, 1, -1)[masks[mate, 1] :].cumsum()))
+    return masks, 0 * shared
 
 
-def _by_cycle(cycles: Ints, values: Floats) -> Floats:
+def _by_cycle(cycles: NDArray[np.uint8], values: Floats) -> Floats:
     return np.bincount(cycles, values, LAST_CYCLE + 1) / np.bincount(cycles, None, LAST_CYCLE + 1).clip(1)
 
 
-def _residuals(mates: list[MateCalls], trusted: list[MateCalls]) -> tuple[list[Floats], float]:
+def _residuals(calls: EndCalls, trusted: EndCalls) -> tuple[Floats, float]:
     """Each call less the level of the other trusted calls at its CpG, and the least bias that matters.
 
     In RRBS, amplicons and reads near markers, each cycle sees different CpGs, so that levels by cycle would mislead.
     """
-    sites = 1 + max(calls.site.max(initial=0) for calls in mates)
-    depth = np.sum([np.bincount(calls.site, None, sites) for calls in trusted], axis=0)
-    meth = np.sum([np.bincount(calls.site, calls.methylated, sites) for calls in trusted], axis=0)
-    level, own = meth.sum() / max(depth.sum(), 1), int(mates is trusted)
-    residuals = [
-        calls.methylated
-        - (meth[calls.site] - own * calls.methylated + PRIOR_CALLS * level) / (depth[calls.site] - own + PRIOR_CALLS)
-        for calls in mates
-    ]
-    return residuals, max(TOLERANCE * level, LEAST_BIAS)
+    depth, meth = (np.bincount(trusted.site, own, calls.site.max() + 1) for own in (None, trusted.methylated))
+    level, itself = meth.sum() / depth.sum(), int(calls is trusted)
+    others = meth[calls.site] - itself * calls.methylated + PRIOR_CALLS * level
+    return calls.methylated - others / (depth[calls.site] - itself + PRIOR_CALLS), max(TOLERANCE * level, LEAST_BIAS)
 
 
 def _biased_stretch(
-    mates: list[MateCalls], residuals: list[Floats], mate: int, end: int, sign: float, tolerance: float
+    calls: EndCalls, everything: Floats, mate: int, end: int, sign: float, tolerance: float
 ) -> tuple[float, int] | None:
     """The score and the last cycle of the stretch at this end that differs most from the other calls, if any does.
 
-    `sign` is that of the bias found here so far, or 0.
+    `everything` holds all the calls' residuals. `sign` is that of the bias found here so far, or 0.
     """
-    cycles, own = mates[mate].cycles[end], residuals[mate]
-    # A bias that lasts through most of a read shows only beside the other mate.
-    rest = residuals[1 - mate] if sign else own[:0]
-    calls, total = len(own) + len(rest), own.sum() + rest.sum()
-    if not len(own) or calls < MIN_CALLS:
+    # Mates may differ a little throughout, so a bias must first show within one. Its full length takes both to see.
+    rows = slice(None) if sign else np.flatnonzero(calls.mate == mate)
+    cycles, residuals = calls.cycles[mate, end][rows], everything[rows]
+    if (n := len(cycles)) < MIN_CALLS:
         return None
-    counts = np.bincount(cycles, None, LAST_CYCLE + 1)[:LAST_CYCLE].cumsum()
-    sums = np.bincount(cycles, own, LAST_CYCLE + 1)[:LAST_CYCLE].cumsum()
-    bias = sums / counts.clip(1) - (total - sums) / (calls - counts).clip(1)
-    fits = (counts > 0) & (counts <= MOST_MASKED * calls) & (np.abs(bias) > tolerance) & (bias * sign >= 0)
-    strength = fits * np.abs(bias) * np.sqrt(counts * (calls - counts) / calls)
+    residuals = residuals - residuals.mean()
+    counts, sums = (np.bincount(cycles, own, LAST_CYCLE + 1)[:LAST_CYCLE].cumsum() for own in (None, residuals))
+    spread = 1 / counts.clip(1) + 1 / (n - counts).clip(1)
+    bias = sums * spread
+    fits = (counts > 0) & (counts <= n * np.where(bias < 0, MOST_IF_LOW, MOST_IF_HIGH))
+    fits &= (np.abs(bias) > tolerance) & (bias * sign >= 0)
+    strength = fits * np.abs(bias) / np.sqrt(spread)
     last, needed = int(np.argmax(strength)), TO_GO_ON if sign else TO_START
-    if strength[last] <= 0.75 * needed * own.std():
+    if strength[last] <= needed * residuals.std():
         return None
-    # The calls of one read are alike, so the error comes from reads and not from calls.
-    weights = np.where(cycles <= last, 1 / counts[last], -1 / (calls - counts[last]))
-    by_read = np.bincount(mates[mate].read, weights * (own - total / calls))
-    variance = np.square(by_read).sum() + np.square(rest).sum() / (calls - counts[last]) ** 2
-    if counts[last] < MIN_CALLS:  # too few to tell their own variance
-        variance = max(min(variance, own.var() / counts[last] * 2), own.var() / counts[last])
-    score = bias[last] / np.sqrt(variance)
-    return (float(score), last + 1) if abs(score) > needed else None
+    # A fragment's calls are alike, which can make the error larger than that of independent calls.
+    weights = np.where(cycles <= last, 1 / counts[last], -1 / (n - counts[last]))
+    by_fragment = np.bincount(calls.fragment[rows], weights * (residuals - bias[last] * (weights / spread[last])))
+    score = bias[last] / np.sqrt(max(np.square(by_fragment).sum(), residuals.var() * spread[last]))
+    if abs(score) <= needed:
+        return None
+    return (float(score), last + 1) if sign else _biased_stretch(calls, everything, mate, end, score, tolerance)

@@ -23,6 +23,7 @@ def prepare_extraction(
     bam: StrPath, genome: Genome, kit: Kit, paired: bool, notes: StrPath, masks: StrPath, names: StrPath, **options: Any
 ) -> None:
     """Write the library's notes as JSON, MethylDackel's options for the masks, and the unconverted reads' names."""
+    options["by_read_ends"] = True
     with atomic(names) as partial_names, partial_names.open("wb") as handle:
         try:
             measured = alignment_notes([bam], genome, kit, on_unconverted=partial(_write_names, handle), **options)

@@ -21,7 +21,7 @@ TOP, BOTTOM, UNTAGGED, AMBIGUOUS = 0, 1, 2, 3
 A, C, G, T, N = 1, 2, 4, 8, 15
 
 _FIELDS = (
-    *("contig", "pos", "end", "flag", "mapq", "mate_contig", "mate_pos", "length", "operations"),
+    *("contig", "pos", "end", "flag", "mapq", "mate_contig", "mate_pos", "insert", "length", "operations"),
     "hits",  # NH
     "strand",
     "sound",  # it has bases, as many as its CIGAR says
@@ -109,7 +109,7 @@ def _umi_in_name(data: Bytes, start: int, stop: int) -> int:
     if stop - at < _SHORTEST_UMI or (data[at - 1] != ord(":") and data[at - 1] != ord("_")):
         return 0
     # Bismark appends the FASTQ comment, 1:N:0:INDEX, whose index names the library and not the molecule.
-    if data[at - 4] == ord("N") and data[at - 5] == data[at - 3] == ord(":") and at - 8 > start:
+    if data[at - 4] == ord("N") and data[at - 5] == data[at - 3] == ord(":") and at - 7 > start:
         stop = at = at - 7
         while at > start and _IN_UMI[data[np.uint64(at - 1)]]:
             at -= 1
@@ -130,6 +130,7 @@ def _scan(data: Bytes, reads: Reads) -> tuple[int, int]:
         read["contig"], read["pos"] = unsigned(data, at + 4, 4), unsigned(data, at + 8, 4)
         read["mapq"], read["flag"] = data[at + 13], unsigned(data, at + 18, 2)
         read["mate_contig"], read["mate_pos"] = unsigned(data, at + 24, 4), unsigned(data, at + 28, 4)
+        read["insert"] = unsigned(data, at + 32, 4)
         operations, length = unsigned(data, at + 16, 2), unsigned(data, at + 20, 4)
         cigar = at + 36 + data[at + 12]
         seq = cigar + 4 * operations

@@ -41,6 +41,7 @@ class Settings:
     find_duplicates: bool = True
     drop_unconverted: bool = True
     set_masks: Sequence[bool] = (False, False)  # by mate: the user chose its mask, so none is looked for
+    by_read_ends: bool = False  # choose masks that MethylDackel can apply
     clipped: bool = False  # the kit's clipping was done before alignment
     threads: int = 1
 

@@ -88,9 +88,9 @@ def simulate_fragments(
     top = rng.random(distinct) < 0.5
     cell_type = rng.choice(len(levels), distinct, p=np.divide(proportions, np.sum(proportions)))
 
-    # Drawn only when asked for, so that a seed gives the same library without them.
-    filled = rng.geometric(1 / (1 + jagged), distinct) - 1 if jagged else np.zeros(distinct, int)
-    escaped = rng.random(distinct) < unconverted if unconverted else np.zeros(distinct, bool)
+    # From a stream of their own, so that a seed gives the same molecules with and without these faults.
+    (faults,) = rng.spawn(1)
+    filled, escaped = faults.geometric(1 / (1 + jagged), distinct) - 1, faults.random(distinct) < unconverted
     by_next_base = np.zeros(256)
     by_next_base[[ord(base) for base in non_cpg or {}]] = list((non_cpg or {}).values())
 
@@ -105,7 +105,7 @@ def simulate_fragments(
         methylated[at] = rng.random(len(at)) < level[cell_type[rows[at]], np.searchsorted(cpgs, position[at])]
         if non_cpg:
             following = np.where(top[rows], genome[position + 1], _COMPLEMENT[genome[position]])
-            methylated |= rng.random(len(rows)) < by_next_base[following]
+            methylated |= faults.random(len(rows)) < by_next_base[following]
         methylated &= np.where(top[rows], length[rows] - 1 - columns, columns) >= filled[rows]
         converted = ~methylated & ~escaped[rows] & (rng.random(len(rows)) < conversion)
         bases[rows[converted], columns[converted]] = np.where(top[rows[converted]], _T, _A)
