@@ -30,6 +30,8 @@ from workflow_lib.tables import EVIDENCE, Atlas, MarkerTable
 
 if TYPE_CHECKING:
     from workflow_lib.analysis.validate import Validation
+    from workflow_lib.project.extending import Extension
+    from workflow_lib.project.panels import Panel
     from workflow_lib.stats.findings import Findings
 
 __all__ = [
@@ -40,6 +42,8 @@ __all__ = [
     "compare_groups",
     "compare_with_controls",
     "deconvolve",
+    "design_panel",
+    "extend_atlas",
     "plot_composition",
     "plot_excess",
     "plot_fit",
@@ -104,15 +108,75 @@ def build_atlas(
 
 
 def read_atlas(
-    reference: Reference, cell_types: Named | None = None, *, donors: Named | None = None, genome: StrPath | None = None
+    reference: Reference,
+    cell_types: Named | None = None,
+    *,
+    donors: Named | None = None,
+    genome: StrPath | None = None,
+    include_types: Names = None,
+    exclude_types: Names = None,
 ) -> Atlas:
-    """An atlas from a table, or a public one by its name. Every marker of the table is kept."""
-    return arguments.as_atlas(reference, None, cell_types, donors, genome).atlas
+    """An atlas from a table, or a public one by its name. All markers are kept, but for those of left-out types."""
+    return arguments.as_atlas(
+        reference, None, cell_types, donors, genome, TypeChoice(include_types, exclude_types)
+    ).atlas
 
 
 def write_atlas(atlas: Reference, path: StrPath) -> None:
     """Save an atlas, to be any later analysis's `reference` or project's `atlas`."""
     stored.write_atlas(Path(path).expanduser(), read_atlas(atlas))
+
+
+def extend_atlas(
+    reference: Reference,
+    cell_type: str,
+    samples: Samples,
+    *,
+    others: Samples | None = None,
+    cell_types: Named | None = None,
+    donors: Named | None = None,
+    markers: Mapping[str, Any] | None = None,
+    genome: StrPath | None = None,
+    format: str | None = None,
+    manifest: Named | None = None,
+) -> "Extension":
+    """Add `cell_type`, of which `samples` are the replicates, to a finished atlas. The result holds the new `atlas`.
+
+    It gets new markers only if `others` give the atlas's types beyond its present ones. `cell_types` and `donors` go
+    by the names of files or columns. `markers` takes the config's options, but for `method` and `bed`.
+    """
+    from workflow_lib.project import extending
+
+    about = cell_types, donors, markers or {}, genome, format, manifest
+    return extending.extend_atlas(reference, cell_type, samples, others, *about)
+
+
+def design_panel(
+    reference: Reference,
+    budget: str | float,
+    types: Names = None,
+    *,
+    background: Names = None,
+    padding: int = 60,
+    depth: float = 500,
+    cell_types: Named | None = None,
+    donors: Named | None = None,
+    include_types: Names = None,
+    exclude_types: Names = None,
+    cell_groups: Mapping[str, Sequence[str]] | None = None,
+    genome: StrPath | None = None,
+    manifest: Named | None = None,
+    seed: int = 0,
+) -> "Panel":
+    """The regions to sequence, within `budget` bases, that best measure `types`; by default, all the atlas's types.
+
+    The keywords are the options of `cytosift panel`.
+    """
+    from workflow_lib.project import panels
+
+    loaded = arguments.as_atlas(reference, None, cell_types, donors, genome, TypeChoice(include_types, exclude_types))
+    goal = types, background, cell_groups or {}, padding, depth
+    return panels.design_panel(loaded, arguments.as_manifest(manifest), budget, *goal, seed)
 
 
 def deconvolve(

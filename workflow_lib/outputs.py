@@ -74,6 +74,14 @@ VALIDATION = {
     "confusable.tsv": r"cell_type\tother\tdistinct_markers\t",
     "planning.tsv": r"cell_type\tdepth\tdetection_limit\n",
 }
+PANEL = {
+    "curve.tsv": r"budget\tbases\tmarkers\t",
+    "curve.png": None,
+    "curve.pdf": None,
+    "panel_types.tsv": r"cell_type\tmatters\t",
+    "panel.bed": r"#chrom\tstart\tend\n",
+    "atlas.tsv": WORKFLOW_ONLY["atlas.tsv"],
+}
 
 
 def figure_signature(name: str) -> str:
@@ -99,7 +107,7 @@ def is_own(folder: StrPath, path: Path) -> bool:
     name = path.relative_to(folder)
     return any(
         name.match(pattern) and len(name.parts) == len(Path(pattern).parts) and re.match(signature, start, re.DOTALL)
-        for pattern, signature in (SIGNATURES | VALIDATION).items()
+        for pattern, signature in (SIGNATURES | VALIDATION | PANEL).items()
         if signature
     )
 

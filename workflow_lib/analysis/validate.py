@@ -58,7 +58,7 @@ def validate_atlas(
             raise InputError(f"The background holds '{name}', which the atlas lacks. {suggest(name, names)}")
     sums = np.vstack([np.eye(n_types), group_members(atlas, cell_groups or {})])
     bulk = sums[np.isin(names, list(background))].max(axis=0) if background else np.ones(n_types)
-    donors = _donors(atlas)
+    donors = atlas_donors(atlas)
     counts = np.bincount(donors[2], minlength=n_types)
     scores, confusion = _held_out(*donors, counts, sums, np.random.default_rng(seed))
     depths = _depths_needed(atlas, sums, bulk)
@@ -93,7 +93,7 @@ def confusable_types(atlas: Atlas, confusion: Floats | None = None) -> pd.DataFr
     return pairs.sort_values("distinct_markers", kind="stable", ignore_index=True)
 
 
-def _donors(atlas: Atlas) -> tuple[Floats, Floats, NDArray[np.intp]]:
+def atlas_donors(atlas: Atlas) -> tuple[Floats, Floats, NDArray[np.intp]]:
     """Levels, depth and type of each donor. A replicate is too easy to fit beside another of its donor."""
     table = atlas.replicates
     depth = np.where(np.isnan(table.levels), 0, np.inf if table.depth is None else table.depth)
@@ -101,7 +101,7 @@ def _donors(atlas: Atlas) -> tuple[Floats, Floats, NDArray[np.intp]]:
     return pool_donors(table.levels[rows], depth[rows], atlas.type_index[rows], None if names is None else names[rows])
 
 
-def _folds(type_index: NDArray[np.intp], counts: NDArray[np.intp]) -> Iterator[NDArray[np.intp]]:
+def donor_folds(type_index: NDArray[np.intp], counts: NDArray[np.intp]) -> Iterator[NDArray[np.intp]]:
     """The donors to hold out together: one of each type that has another to stand for it."""
     rows = [np.flatnonzero(type_index == k) for k in np.flatnonzero(counts > 1)]
     for fold in range(min(counts.max(), MAX_FOLDS, MAX_PURE_FITS // len(rows)) if rows else 0):
@@ -121,7 +121,7 @@ def _held_out(
     confusion = np.full((n_types, n_types + 1), np.nan)
     scores = {name: np.full(len(sums), np.nan) for name in ("recovered", "error", "coverage", "false_signal")}
     pure, found, truths = [], [], []
-    for held in _folds(type_index, counts):
+    for held in donor_folds(type_index, counts):
         kept = np.setdiff1d(np.arange(len(levels)), held)
         present = np.arange(len(held)) < min((len(held) + 1) // 2, TYPES_PER_MIXTURE)
         # Half of the types or more are left out of each mixture, to see what is reported of a type that is not there.

@@ -37,6 +37,7 @@ class MarkerSettings:
     exclude: StrPath | None = None  # BED or VCF
     sex_chromosomes: bool = False
     left_out_types: Sequence[str] = ()  # regions of `bed` that are named for these are dropped
+    only_type: str | None = None  # choose markers for this type alone, however few it has
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:

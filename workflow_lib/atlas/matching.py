@@ -77,6 +77,18 @@ def match_markers(
     return _pool(samples, atlas.replicates.markers, links.sample_rows, links.sample_markers), atlas
 
 
+def at_markers(table: MarkerTable, markers: pd.DataFrame, manifest: pd.DataFrame | None = None) -> MarkerTable:
+    """The table row for row with `markers`, matched as for an atlas, and with gaps where it lacks one."""
+    table = drop_repeats(table, "table")
+    links = _link(table.markers, markers, manifest)
+    levels, depth = np.full((len(table.names), len(markers)), np.nan), np.zeros((len(table.names), len(markers)))
+    if len(links.markers):
+        shared = _pool(table, links.markers, links.sample_rows, links.sample_markers)
+        levels[:, links.atlas_rows] = shared.levels[:, links.atlas_markers]
+        depth[:, links.atlas_rows] = 0 if shared.depth is None else shared.depth[:, links.atlas_markers]
+    return MarkerTable(markers, table.names, levels, None if table.depth is None else depth)
+
+
 def evidence_for(atlas: Atlas, given: MarkerTable | None = None) -> Kinds:
     """What to count at each of the atlas's markers. A table that will be compared with the counts has the last word."""
     kinds = choose_evidence(atlas)

@@ -17,8 +17,7 @@ from workflow_lib.calls.cpgs import Calls
 from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath
 from workflow_lib.genome.bed import write_bed
-from workflow_lib.genome.intervals import read_intervals, rows_by_contig
-from workflow_lib.genome.overlap import Coverage
+from workflow_lib.genome.intervals import overlapping, read_intervals
 from workflow_lib.io.spreadsheet import listing
 from workflow_lib.tables import REGION, Atlas, Floats
 
@@ -51,7 +50,8 @@ def select_markers(calls: Sequence[StrPath], labels: Sequence[str], settings: Ma
             )
     filters = Filters(settings, cell_types, padding=settings.window if settings.method == "tim" else 0)
     choose = _tims if settings.method == "tim" else _blocks
-    return _checked(_describe(choose(calls, type_index, settings, filters), cell_types), filters, settings)
+    chosen = _of_wanted_types(choose(calls, type_index, settings, filters), cell_types, settings)
+    return _checked(_describe(chosen, cell_types), filters, settings)
 
 
 def select_from_table(
@@ -87,6 +87,7 @@ def select_from_table(
             hyper, row, site = np.nonzero((contrast > 0) & usable)
             sides = {"site": site, "type": row, "hyper": hyper == 1, "score": contrast[hyper, row, site]}
             chosen = _top(pd.DataFrame(sides), settings.per_type)
+    chosen = _of_wanted_types(chosen, cell_types, settings)
     markers = _describe(chosen.join(places, on="site"), cell_types)
     if settings.bed is None:
         _checked(markers, filters, settings)
@@ -218,16 +219,16 @@ def _place_rows(
     found = filters.by_regions(regions)
     filters.check_contigs()
     if settings.bed is not None:
-        own, inside = _own_regions(settings), np.zeros(len(regions), dtype=bool)
-        bounds, own_rows = own[["start", "end"]].to_numpy(), rows_by_contig(own)
-        for key, rows in rows_by_contig(regions).items():
-            inside[rows] = Coverage(*bounds[own_rows.get(key, [])].T).count(*regions.iloc[rows, 1:].to_numpy().T) > 0
-        found["bed"] = inside
+        found["bed"] = overlapping(regions, _own_regions(settings))
     passes = {"the manifest": placed} if "probe" in markers else {}
     for name, mask in found.items():
         passes[name] = placed.copy()
         passes[name][placed] = mask
     return (regions.join(markers) if "probe" in markers else regions), passes
+
+
+def _of_wanted_types(chosen: pd.DataFrame, cell_types: tuple[str, ...], settings: MarkerSettings) -> pd.DataFrame:
+    return chosen if settings.only_type is None else chosen[chosen["type"] == cell_types.index(settings.only_type)]
 
 
 def _top(candidates: pd.DataFrame, per_type: int) -> pd.DataFrame:
@@ -251,6 +252,9 @@ def _describe(chosen: pd.DataFrame, cell_types: tuple[str, ...]) -> pd.DataFrame
 
 
 def _checked(markers: pd.DataFrame, filters: Filters, settings: MarkerSettings) -> pd.DataFrame:
+    if settings.only_type is not None:
+        filters.check_contigs()
+        return markers
     filters.require_markers(markers, CRITERIA[settings.method])
     for name, count in markers["cell_type"].value_counts().items():
         if count < settings.per_type:

@@ -8,10 +8,10 @@ import sys
 from collections.abc import Sequence
 
 from workflow_lib import __version__
-from workflow_lib.cli import check, convert, deconvolve, demo, init, run, validate
+from workflow_lib.cli import check, convert, deconvolve, demo, extend, init, panel, run, validate
 from workflow_lib.errors import InputError
 
-COMMANDS = (demo, init, check, run, convert, deconvolve, validate)
+COMMANDS = (demo, init, check, run, convert, deconvolve, validate, extend, panel)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,6 +1,6 @@
 """What an atlas says about each cell type, and about how a new donor of that type will differ from it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,6 +43,10 @@ class Donors:
     directions: Floats  # (n_directions, n_markers), deviations that markers share, each one standard deviation long
     owners: NDArray[np.intp]  # (n_directions,), the type whose donors deviate so, or WHOLE_SAMPLE
     replicated: bool  # whether any type has two donors
+
+    def take_markers(self, index: NDArray[np.intp]) -> "Donors":
+        by_marker = ("background", "levels", "variance", "sampling", "ownership", "directions")
+        return replace(self, **{name: getattr(self, name)[..., index] for name in by_marker})
 
 
 def learn_donors(levels: Floats, depth: Floats, type_index: NDArray[np.intp], *, unknown: bool) -> Donors:

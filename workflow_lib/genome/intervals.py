@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath
 from workflow_lib.genome.contigs import contig_key
+from workflow_lib.genome.overlap import Coverage
 from workflow_lib.io.delimited import Batch, Table
 from workflow_lib.io.numbers import NumberParser
 from workflow_lib.io.spreadsheet import listing
@@ -29,6 +30,15 @@ def rows_by_contig(regions: pd.DataFrame) -> dict[str, NDArray[np.intp]]:
         key = contig_key(str(name))
         rows[key] = np.union1d(rows[key], found) if key in rows else found
     return rows
+
+
+def overlapping(regions: pd.DataFrame, others: pd.DataFrame) -> NDArray[np.bool_]:
+    """Whether each region overlaps any of the others."""
+    found, other_rows = np.zeros(len(regions), dtype=bool), rows_by_contig(others)
+    bounds, other_bounds = (frame[["start", "end"]].to_numpy(np.int64) for frame in (regions, others))
+    for key, rows in rows_by_contig(regions).items():
+        found[rows] = Coverage(*other_bounds[other_rows.get(key, [])].T).count(*bounds[rows].T) > 0
+    return found
 
 
 def heading_key(name: str) -> str:
