@@ -47,12 +47,14 @@ def panel_accuracy(goal: PanelGoal, panels: Mapping[int, Rows], seed: int = 0) -
         donors = learn_donors(known, reads, type_index[kept], unknown=False)
         truth = goal.mixtures(MIXTURES // len(folds), rng)
         mixed = np.array(list(_mixed(truth, donors, levels[held], type_index[held], rng)))
+        noise, seen = _counting_errors(mixed, goal.reads, rng)
         for errors, (size, panel) in zip(fold.swapaxes(0, 1), panels.items(), strict=True):
             rivals = goal.choose(donors, size, seed) if len(held) else panel, goal.top_markers(donors, size)
             for error, rows in zip(errors, rivals, strict=True):
                 if len(rows) > len(counts) and len(set(type_index[kept][reads[:, rows].any(axis=1)])) == len(counts):
                     shared = redundancy(goal.atlas.replicates.markers.iloc[rows])
-                    found, seen = _sequenced(mixed[:, rows], goal.reads[rows], shared, rng)
+                    # Markers that overlap share their reads, so their errors do not average out.
+                    found = (mixed[:, rows] + noise[:, rows] * np.sqrt(shared)).clip(0, 1)
                     counted = None if np.isinf(depth).any() else reads[:, rows]
                     fit = fit_adaptive(
                         found, seen, known[:, rows], counted, type_index[kept], redundancy=shared, tolerance=TOLERANCE
@@ -72,10 +74,10 @@ def _mixed(truth: Floats, donors: Donors, held: Floats, held_types: Rows, rng: n
         yield shares @ levels
 
 
-def _sequenced(levels: Floats, reads: Floats, shared: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    """Levels and depth. Markers that overlap would share their reads, so here each draws only its part of them."""
-    depth = rng.poisson(reads / shared, levels.shape) * np.isfinite(levels)
-    return rng.binomial(depth, np.nan_to_num(levels).clip(0, 1)) / np.where(depth, depth, np.nan), depth * shared
+def _counting_errors(levels: Floats, reads: Floats, rng: np.random.Generator) -> tuple[Floats, NDArray[np.integer]]:
+    """And the depth. All panels get the same reads, so that chance does not decide between them."""
+    depth = rng.poisson(reads, levels.shape) * np.isfinite(levels)
+    return rng.binomial(depth, np.nan_to_num(levels).clip(0, 1)) / np.where(depth, depth, np.nan) - levels, depth
 
 
 def curve_table(goal: PanelGoal, panels: Mapping[int, Rows], accuracy: Accuracy) -> pd.DataFrame:
