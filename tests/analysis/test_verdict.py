@@ -81,6 +81,7 @@ def test_few_covered_markers_are_reported(covered, verdict, reason):
         ({"puc19_methylation": 0.02, "cpg_methylation": 0.7}, "warn", "unmethylated plasmid"),
         ({"puc19_methylation": 0.02, "cpg_methylation": 0.02}, "fail", "conversion is faulty"),
         ({"inferred_sex": "male", "sheet_sex": "female"}, "warn", "the DNA is male but the sheet says female"),
+        ({"scope": "markers", "duplication_rate": 0.1, "sheet_sex": "male"}, "ok", "mapping and sex not measured"),
         ({"mapping_rate": 0.3}, "warn", "30.0% of reads mapped"),
         ({"mapping_rate": 0.01, "duplication_rate": 0.9}, "fail", "mapped: check the genome and the kit; 90.0%"),
         ({"scope": "markers"}, "ok", "mapping and duplication not measured"),

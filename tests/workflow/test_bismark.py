@@ -1,6 +1,7 @@
 """The default protocol with the real programs, in a folder whose name none of them could take."""
 
 import json
+import re
 import shutil
 
 import numpy as np
@@ -79,6 +80,9 @@ def test_extra_options_reach_the_tools_and_chunks_are_trimmed_alike(need, genome
     assert reports.count("L,0,-0.3") == reports.count("single-end: 35 bp") + reports.count("gets removed: 35 bp") == 2
     page = (odd_folder / "results/multiqc.html").read_text()
     assert all(tool in page for tool in ("mqc-module-section-bismark", "mqc-module-section-fastqc"))
+    general = page.partition('<table id="general_stats_table')[2].partition("</table>")[0]
+    assert re.findall(r'data-original-sn="([^"]*)"', general) == ["$(one) {x}"]
+    assert all(heading in general for heading in ("Verdict", "CpG methylation", "Marker depth"))
     assert "mqc-module-section-trim_galore" in page or "mqc-module-section-cutadapt" in page
     trimmed = sorted(odd_folder.glob("work/trimmed/*/*.fq.gz"))
     first, second = ({read.name: len(read.sequence) for read in pysam.FastxFile(str(path))} for path in trimmed)

@@ -103,7 +103,7 @@ def judge(
         if widths is not None and (vague := np.array(atlas.cell_types)[widths[row] > VAGUE]).size:
             findings.append((WARN, f"the markers hardly determine {', '.join(vague[:5])}: see the intervals"))
         metrics = {key: value for key, value in note.items() if isinstance(value, Real) and not isinstance(value, bool)}
-        findings += _reads(metrics, note.get("scope"))
+        findings += _reads(note, note.get("scope"))
         findings += [(WARN, reason) for reason in library_warnings(note)]
         findings.sort(key=lambda finding: -VERDICTS.index(finding[0]))
         verdict = findings[0][0] if findings else OK
@@ -237,6 +237,7 @@ def _reads(metrics: Mapping[str, Any], scope: str | None) -> Iterator[tuple[str,
             )  # fmt: skip
         elif (verdict := limit.verdict(metrics[key])) != OK:
             yield verdict, limit.reason.format(metrics[key])
-    unmeasured = [words for key, words in GENOME_WIDE.items() if key not in metrics]
+    unmeasured = [words for key, words in GENOME_WIDE.items() if metrics.get(key) is None]
+    unmeasured += ["sex"] * ("sheet_sex" in metrics)
     if scope == "markers" and unmeasured:
         yield OK, f"{' and '.join(unmeasured)} not measured, since only reads near markers were kept"

@@ -30,7 +30,7 @@ _COLUMNS = {
 _WHOLE = ("depth", "reads", "median_fragment_size")
 _TOOLS = ("fastqc", "trim_galore", "cutadapt", "bismark")
 # MultiQC puts names into its page as they are.
-_HARMLESS = str.maketrans('<>"', "\uff1c\uff1e\uff02")
+_HARMLESS = str.maketrans('<>"', "\u2039\u203a\u201d")
 
 
 def write_multiqc_inputs(
@@ -42,8 +42,9 @@ def write_multiqc_inputs(
     content = {"cytosift": _general_statistics(qc, ids), **_plots(tables, ids)}
     config = {
         # Ids hold no dot, and MultiQC's own list of endings would cut some of them short.
-        "fn_clean_exts": [{"type": "regex", "pattern": r"(_val_\d|_trimmed)?\.fq.*|\..*"}],
+        "fn_clean_exts": [{"type": "regex", "pattern": r"(_val_\d|_trimmed)(\.fq|_bismark_).*|\..*"}],
         "fn_clean_trim": [],
+        "show_analysis_paths": False,
         "sample_names_replace": {found: label.translate(_HARMLESS) for found, label in labels.items()},
         "sample_names_replace_exact": True,
         "module_order": ["custom_content", *({tool: {"generalstats": False}} for tool in _TOOLS)],

@@ -81,4 +81,5 @@ def library_warnings(note: Mapping[str, Any]) -> Iterator[str]:
 
 def sequencing_advice(note: Mapping[str, Any]) -> str:
     gain = note["gain_if_doubled"]
-    return f"twice the reads would give {'only ' * (gain < 0.5)}{gain:.0%} more molecules"
+    amount = "under 1%" if gain < 0.01 else f"{'only ' * (gain < 0.5)}{gain:.0%}"
+    return f"twice the reads would give {amount} more molecules"

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from workflow_lib.qc.chromosomes import FEMALE, MALE
 from workflow_lib.qc.molecules import LONG, MIN_FRAGMENTS
 from workflow_lib.qc.review import WHITE_CELLS
-from workflow_lib.report.canvas import FAINT, MAX_VECTOR_POINTS, Hover, Plot, dots, panels, percent_axis, single
+from workflow_lib.report.canvas import FAINT, INK, MAX_VECTOR_POINTS, Hover, Plot, dots, panels, percent_axis, single
 from workflow_lib.report.cohort import Cohort
 from workflow_lib.report.tables import Column, Table
 from workflow_lib.report.wording import number, percent, several
@@ -68,9 +69,9 @@ def _hover(axes: Axes, table: pd.DataFrame, x: str, y: str, labels: dict[str, st
     return Hover(axes, table[x], table[y], {"Sample": table["sample"].to_numpy(object), **values})
 
 
-def _legend(axes: Axes, colours: dict[str, str], marker: str = "") -> None:
+def _legend(figure: Figure, colours: dict[str, str], marker: str = "") -> None:
     handles = [Line2D([], [], color=colour, marker=marker, lw=0 if marker else 1.5) for colour in colours.values()]
-    axes.legend(handles, colours)
+    figure.legend(handles, colours, loc="outside upper right", ncols=len(colours))
 
 
 def _sizes(cohort: Cohort) -> Plot | None:
@@ -92,7 +93,7 @@ def _sizes(cohort: Cohort) -> Plot | None:
     _curves(axes, table[~spoiled], "size", "share", BLUE, len(counts))
     _curves(axes, table[spoiled], "size", "share", ORANGE, len(flagged))
     if len(flagged):
-        _legend(axes, {f"White-cell DNA: {several(map(cohort.label, flagged), most=2)}": ORANGE, "Others": BLUE})
+        _legend(figure, {f"White-cell DNA: {several(map(cohort.label, flagged), most=2)}": ORANGE, "Others": BLUE})
     axes.set(xlabel="Fragment size (bases)", ylabel=f"Fragments in each {SIZE_STEP} bases", xlim=0, ylim=0)
     percent_axis(axes.yaxis)
     caption = (
@@ -117,11 +118,11 @@ def _mbias(cohort: Cohort) -> Plot | None:
         for shown, colour in ((~masked, BLUE), (near, ORANGE)):
             _curves(axes, rows.assign(level=rows["level"].where(shown)), "position", "level", colour, samples)
         axes.set(title=f"Read {mate}", xlabel="Position in the read", ylim=(0, 1.02))
-        percent_axis(axes.yaxis, 5)
+        percent_axis(axes.yaxis, 6)
         labels = {"Position": "position", "Methylation%": "level", "Calls": "depth"}
         hovers.append(_hover(axes, rows, "position", "level", labels))
     grid[0].set_ylabel("CpG methylation")
-    _legend(grid[-1], {"Counted": BLUE, "Masked": ORANGE} if table["masked"].any() else {"Nothing was masked": BLUE})
+    _legend(figure, {"Counted": BLUE, "Masked": ORANGE} if table["masked"].any() else {"Nothing was masked": BLUE})
     caption = (
         "Each line is a sample, before masking. Methylation should not depend on the position in the read. "
         "Where it does, as after end repair, those positions are masked and their calls are not counted."
@@ -137,12 +138,15 @@ def _sex(cohort: Cohort) -> Plot | None:
     figure, axes = single(3.2, 5.5)
     colours = {FEMALE: ORANGE, MALE: BLUE}
     dots(axes, x, y, [colours.get(sex, GREY) for sex in qc["sheet_sex"]])
-    _legend(axes, {f"The sheet says {sex}": colour for sex, colour in colours.items()} | {"Not stated": GREY}, "o")
+    for sex, colour in colours.items():
+        wrong = (qc["sheet_sex"] == sex) & ~qc["inferred_sex"].isin([sex, ""])
+        axes.scatter(x[wrong], y[wrong], 70, colour, edgecolors=INK, linewidths=1.5)
+    _legend(figure, {f"The sheet says {sex}": colour for sex, colour in colours.items()} | {"Not stated": GREY}, "o")
     axes.set(xlim=(0, max(1.5, 1.05 * x.max())), ylim=(-0.03, max(0.7, 1.1 * y.max())))
     axes.set(xlabel="Coverage of X, relative to the other chromosomes", ylabel="Coverage of Y")
     caption = (
         "Each dot is a sample. Men have X near 0.5 and reads on Y; women have X near 1 and next to none on Y. "
-        "A dot among the other colour may be a swapped sample."
+        "A large dot differs from the sheet, and may be a swapped sample."
     )
     values = {"Sample": qc.index.to_numpy(object), "X": x, "Y": y, "In the data": qc["inferred_sex"].to_numpy(object)}
     return Plot("sex", "Sex chromosomes", caption, figure, [Hover(axes, x, y, values)])
@@ -163,7 +167,7 @@ def _reads(cohort: Cohort) -> Plot | None:
             percent_axis(axes.yaxis)
         labels = {"Read": "read", "Position": "position", title + "%" * (column != "quality"): column}
         hovers.append(_hover(axes, table, "position", column, labels))
-    _legend(grid[0], {f"Read {mate}": colours[mate] for mate in table["read"].unique()})
+    _legend(figure, {f"Read {mate}": colours[mate] for mate in table["read"].unique()})
     caption = (
         "Each line is a sample's reads before trimming, from 5,000 spread through each lane. Conversion leaves few Cs "
         "in read 1 of a directional library. Adapters are expected where fragments are short, and are trimmed."
