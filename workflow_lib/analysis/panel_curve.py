@@ -57,7 +57,13 @@ def panel_accuracy(goal: PanelGoal, panels: Mapping[int, Rows], seed: int = 0) -
                     found = (mixed[:, rows] + noise[:, rows] * np.sqrt(shared)).clip(0, 1)
                     counted = None if np.isinf(depth).any() else reads[:, rows]
                     fit = fit_adaptive(
-                        found, seen, known[:, rows], counted, type_index[kept], redundancy=shared, tolerance=TOLERANCE
+                        found,
+                        seen[:, rows],
+                        known[:, rows],
+                        counted,
+                        type_index[kept],
+                        redundancy=shared,
+                        tolerance=TOLERANCE,
                     )
                     error[:] = np.nanmean((fit.proportions[:, : len(counts)] - truth) ** 2, axis=0)
     designed, top = np.sqrt(squares.mean(axis=0))

@@ -27,6 +27,8 @@ class Ending(logging.Filter):
         # After a run that asked for one file, the others may be missing or of an earlier project.
         if summary.exists() and report.exists() and was_cleared_for(self._project_key()):
             _say_last(f"{opening}\n{summary.read_text('utf-8')}The report is {report.absolute()}")
+        elif (atlas := RESULTS / "atlas.tsv").exists() and was_cleared_for(self._project_key()):
+            _say_last(f"{opening or 'Done.'} The atlas is {atlas.absolute()}")
         else:
             _say_last(opening or "Done.")
 
