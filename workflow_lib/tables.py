@@ -94,7 +94,7 @@ class Atlas(ShownAsTable):
     cut_from: tuple[str, ...] = ()  # keys of the sets of regions that its markers are a part of
 
     def __post_init__(self) -> None:
-        raise_problems(spelling_clashes(self.labels))
+        raise_problems(_case_clashes(self.labels))
         if self.donors is not None:
             # A replicate whose donor is empty gets one of its own.
             rows = zip(self.donors, self.labels, self.replicates.names, strict=True)
@@ -134,8 +134,8 @@ class Atlas(ShownAsTable):
         return replace(self, replicates=self.replicates.take_markers(index), unmatched=0)
 
 
-def spelling_clashes(labels: Iterable[str]) -> list[str]:
-    """A type that is spelled in two ways would become two types, which share its signal."""
+def _case_clashes(labels: Iterable[str]) -> list[str]:
+    """Readers refuse more spellings than these, but an atlas that was stored must always open."""
     first: dict[str, str] = {}
     return [
         f"The cell type '{other}' is also spelled '{label}'. Choose one spelling."

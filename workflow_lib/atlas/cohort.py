@@ -17,6 +17,7 @@ from workflow_lib.atlas.matching import drop_repeats, match_markers
 from workflow_lib.atlas.stored import read_atlas
 from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath, atomic
+from workflow_lib.genome.intervals import one_spelling
 from workflow_lib.io.spreadsheet import listing
 from workflow_lib.tables import Atlas, MarkerTable
 
@@ -65,6 +66,8 @@ def gather_columns(paths: Sequence[str], names: Sequence[str]) -> MarkerTable:
             f"{listing(wanted)} mix counts with levels, probes with regions, or fragments with single CpGs. "
             "Make a project for each."
         )
+    spellings = pd.concat(table.markers.iloc[:, :1].drop_duplicates() for table in tables)
+    tables = [replace(table, markers=one_spelling(table.markers, spellings)) for table in tables]
     markers = reduce(lambda union, other: pd.concat([union, other]).drop_duplicates(), (t.markers for t in tables))
     keys = pd.MultiIndex.from_frame(markers)
     empty = {"levels": np.nan, "depth": 0.0, "cpg_levels": np.nan, "cpg_depth": 0.0}

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from workflow_lib.atlas.marker_tables import PROBE_HEADINGS
+from workflow_lib.atlas.table_layout import PROBE_HEADINGS
 from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath
 from workflow_lib.genome.intervals import MAX_POSITION, heading_key, region_columns, starts_with_region

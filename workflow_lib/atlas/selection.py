@@ -18,6 +18,7 @@ from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath
 from workflow_lib.genome.bed import write_bed
 from workflow_lib.genome.intervals import overlapping, read_intervals
+from workflow_lib.io.names import name_key
 from workflow_lib.io.spreadsheet import listing
 from workflow_lib.tables import REGION, Atlas, Floats
 
@@ -182,7 +183,8 @@ def _own_markers(
                 "Check that the BED file and the references are on the same genome build."
             )
     if "name" in regions:
-        named = pd.Index(cell_types).get_indexer(regions["name"])
+        number = {name_key(name): at for at, name in enumerate(cell_types)}
+        named = np.array([number.get(name_key(name), -1) for name in regions["name"]])
         contrast[:, (named >= 0) & (named != np.arange(len(cell_types))[:, None])] = np.nan
     return regions.join(_best_sides(contrast))
 

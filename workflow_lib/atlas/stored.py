@@ -10,10 +10,11 @@ from urllib.parse import quote, unquote
 import numpy as np
 
 from workflow_lib.atlas.marker_tables import parse_marker_table, write_marker_table
-from workflow_lib.errors import InputError
+from workflow_lib.errors import InputError, raise_problems
 from workflow_lib.files import StrPath
 from workflow_lib.genome.contigs import build_key
 from workflow_lib.io.delimited import Table
+from workflow_lib.io.names import spelling_problems, warn_of_typing_errors
 from workflow_lib.io.spreadsheet import listing
 from workflow_lib.tables import Atlas
 
@@ -49,6 +50,12 @@ def read_atlas(
         labels = _relabel(path, columns, names, labels, cell_types, stored=version is not None)
     if unlabelled := [column for column, label in zip(columns, labels, strict=True) if not label]:
         raise InputError(f"{path}: {listing(unlabelled)} has an empty cell type. Give it one.")
+    misspelt = [f"{path}: {problem}" for problem in spelling_problems(labels, "cell type")]
+    if version is None or cell_types is not None:
+        raise_problems(misspelt)
+        warn_of_typing_errors(labels, "cell type")
+    for problem in misspelt:  # an atlas that was stored must always open
+        log.warning(problem)
     atlas = Atlas(
         replace(replicates, names=tuple(names)), tuple(labels), comments.get("build"), cut_from=_cut_from(comments)
     )
@@ -96,6 +103,7 @@ def donors_of(
     """Each column's donor, or an empty name. What the user gives now comes before what the atlas stored."""
     if given and not given.keys() & {*columns, *names}:
         raise InputError(f"Donors are given for {listing(given)}, but the reference has {listing(names)}. Use those.")
+    raise_problems(spelling_problems(filter(None, given.values()), "donor"))
     known = {**(stored or {}), **given}
     return tuple(given.get(column, known.get(name, "")) for column, name in zip(columns, names, strict=True))
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from workflow_lib.atlas.own_markers import claimed_markers
 from workflow_lib.atlas.partial import cut_atlas
 from workflow_lib.errors import InputError, raise_problems, suggest
-from workflow_lib.io.delimited import plain_name
+from workflow_lib.io.names import plain_name
 from workflow_lib.io.spreadsheet import listing
 from workflow_lib.tables import Atlas
 

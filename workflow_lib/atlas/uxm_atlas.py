@@ -12,11 +12,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from workflow_lib.atlas.type_choice import ALL_TYPES, TypeChoice, log_choice
-from workflow_lib.errors import InputError
+from workflow_lib.errors import InputError, raise_problems
 from workflow_lib.files import StrPath
 from workflow_lib.genome.fasta import Genome
 from workflow_lib.genome.intervals import HEADINGS, heading_key, read_intervals
 from workflow_lib.io.delimited import Table
+from workflow_lib.io.names import spelling_problems
 from workflow_lib.io.spreadsheet import as_numbers, listing, read_table, write_table
 from workflow_lib.tables import REGION, Floats
 
@@ -60,6 +61,7 @@ def read_uxm_atlas(path: StrPath, genome: Genome | None = None, types: TypeChoic
     cell_types = tuple(name for name in table.columns if heading_key(name) not in taken)
     if len(cell_types) < 2:
         raise InputError(f"{path} needs two or more cell types, a column each.")
+    raise_problems([f"{path}: {problem}" for problem in spelling_problems(cell_types, "cell type")])
     shares = as_numbers(path, table[list(cell_types)])
     direction = column["direction"].str.upper()
     for row in np.flatnonzero(~direction.isin(["U", "M"]))[:1]:

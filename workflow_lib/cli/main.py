@@ -3,7 +3,9 @@
 import argparse
 import atexit
 import gc
+import io
 import logging
+import os
 import sys
 from collections.abc import Sequence
 
@@ -15,6 +17,11 @@ COMMANDS = (demo, init, check, run, convert, deconvolve, validate, extend, panel
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None and sys.getfilesystemencoding() == "ascii" and os.environ.get("PYTHONUTF8") != "1":
+        # Names with accents become file names, whose encoding Python fixes as it starts. Jobs inherit the setting.
+        os.execve(sys.executable, sys.orig_argv, os.environ | {"PYTHONUTF8": "1", "PYTHONIOENCODING": "utf-8"})
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     parser = argparse.ArgumentParser(prog="cytosift", description="From bisulfite sequencing to cell-type proportions.")
     parser.add_argument("--version", action="version", version=f"cytosift {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")

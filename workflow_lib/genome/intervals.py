@@ -41,6 +41,16 @@ def overlapping(regions: pd.DataFrame, others: pd.DataFrame) -> NDArray[np.bool_
     return found
 
 
+def one_spelling(regions: pd.DataFrame, like: pd.DataFrame | None = None) -> pd.DataFrame:
+    """With each contig spelled as it first is in `like`, or else in `regions`."""
+    if "chrom" not in regions:
+        return regions
+    own, first = regions["chrom"].unique(), dict[str, str]()
+    for name in [*([] if like is None else like["chrom"].unique()), *own]:
+        first.setdefault(contig_key(name), name)
+    return regions.assign(chrom=regions["chrom"].map({name: first[contig_key(name)] for name in own}))
+
+
 def heading_key(name: str) -> str:
     """R and pandas add `.1` to a repeated heading."""
     return re.sub(r"^#\s*|\.1$", "", name.lower())
@@ -104,4 +114,4 @@ def read_intervals(path: StrPath) -> pd.DataFrame:
     parts = list(interval_batches(Table(path)))
     if not parts:
         raise InputError(f"{path} has a header but no regions. Check that it was saved whole.")
-    return pd.concat(parts, ignore_index=True)
+    return one_spelling(pd.concat(parts, ignore_index=True))

@@ -2,12 +2,13 @@
 
 import csv
 import io
+import logging
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from functools import cached_property
+from itertools import chain, islice, takewhile
 from pathlib import Path
 from statistics import median_high
 
@@ -18,8 +19,12 @@ from numpy.typing import NDArray
 
 from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath
+from workflow_lib.io.names import plain_name
 from workflow_lib.io.signatures import refuse_other_kind
 from workflow_lib.io.streams import open_bytes
+from workflow_lib.io.summaries import SUMMARY, is_summary_row
+
+log = logging.getLogger(__name__)
 
 MAX_LINE_CHARACTERS = 1 << 24
 MAX_WORKBOOK_BYTES = 100_000_000
@@ -27,8 +32,9 @@ WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 HEAD_ROWS = 50  # the delimiter and the header are found from this many rows
 BATCH_CHARACTERS = 1 << 23
 # A row that holds one of these is the header, whatever stands above it.
-HEADER_WORDS = {"sample", "chrom", "chr", "chromosome", "probe", "probe_id", "probeid", "id_ref"}
+HEADER_WORDS = {"sample", "chrom", "chr", "chromosome", "probe", "probe_id", "probeid", "id_ref", "targetid", "ilmnid"}
 GEO_BEGIN, GEO_END = "!series_matrix_table_begin", "!series_matrix_table_end"
+PROFILE = "[Sample Methylation Profile]"
 # Spreadsheets run text that starts with one of these as a formula; a leading apostrophe prevents that.
 FORMULA_START = r"(?:[=+\-@]|# )"
 _SEPARATOR = "\x1f"
@@ -58,6 +64,8 @@ class Table:
         self.path = path
         refuse_other_kind(path, "a table", *accepted, *["office", "archive"] * (Path(path).suffix.lower() in WORKBOOKS))
         self._lines = _workbook_lines(path) if Path(path).suffix.lower() in WORKBOOKS else _text_lines(path)
+        self._lines = _profile_section(path, self._lines)
+        self.rows_are_samples = False  # a sample may be called Total, but no contig or probe is
         self.preamble: list[str] = []  # the comments and titles above the header
         head = self._read_head()
         self._delimiter = _find_delimiter([line for _, line in head if line.strip()])
@@ -75,13 +83,26 @@ class Table:
         self._kept = [column for column, name in enumerate(names) if name or column in filled]
         self._spare = sorted(set(range(self._width)) - set(self._kept))
         self.header = [re.sub(f"^'(?='*{FORMULA_START})", "", plain_name(names[column])) for column in self._kept]
-        self._header_row = names
+        self._header_row, self._first_row = names, body[0] if body else []
 
     def header_is_data(self) -> None:
         """Read the row that was taken for the header as the first row of data."""
         self._lines = chain([(self.header_line, _join(self._header_row, self._delimiter))], self._lines)
 
     def batches(self) -> Iterator[Batch]:
+        first, rest = self._start
+        return chain(first, rest)
+
+    def first_cells(self, column: int) -> pa.Array:
+        """A column's cells in the first batch of rows, to tell what it holds."""
+        return next((batch.take([column]) for batch in self._start[0]), pa.array([], pa.string()))
+
+    @cached_property
+    def _start(self) -> tuple[list[Batch], Iterator[Batch]]:
+        batches = self._batches()
+        return list(islice(batches, 1)), batches
+
+    def _batches(self) -> Iterator[Batch]:
         numbers, rows, size = [], [], 0
         for number, row in self._rows():
             numbers.append(number)
@@ -121,6 +142,7 @@ class Table:
         delimiter, gaps = self._delimiter, self._width - 1
         regular = not self._spare and delimiter != " "
         blank = f" \t\xa0{delimiter}"
+        padding = f'{blank}"'
         # A whole cell in quotes that it does not need, as R and GEO write names.
         quoted_cell = re.compile(f'"(?<![^{delimiter}]")[^"{delimiter}]+"(?![^{delimiter}])')
         for number, line in self._lines:
@@ -128,6 +150,8 @@ class Table:
                 continue
             if line.startswith(GEO_END):
                 return
+            if SUMMARY.match(line.lstrip(padding)) and self._is_summary(number, line):
+                continue
             if regular and '"' in line and '"' not in quoted_cell.sub("", line):
                 line = line.replace('"', "")
             if regular and '"' not in line and line.count(delimiter) == gaps and line.strip(blank):
@@ -136,6 +160,12 @@ class Table:
                 yield number, _SEPARATOR.join(self._fit(number, cells))
         if any(line.startswith(GEO_BEGIN) for line in self.preamble):
             raise InputError(f"{self.path} is truncated: it ends before {GEO_END}. Download it again.")
+
+    def _is_summary(self, number: int, line: str) -> bool:
+        key = next((column for column, name in enumerate(self._header_row) if name.lower() in HEADER_WORDS), None)
+        if found := is_summary_row(self._split(line), key, self._first_row if self.rows_are_samples else None):
+            log.info("%s, line %d: this row sums up the others, and is skipped.", self.path, number)
+        return found
 
     def _split(self, line: str, more: Lines | None = None) -> list[str]:
         """A quoted cell may hold line breaks, and then draws on `more`."""
@@ -189,6 +219,20 @@ def _text_lines(path: StrPath) -> Lines:
                 yield number, line.rstrip("\n")
     except UnicodeError:
         raise InputError(f"{path} is not UTF-8 text. If it is a table, save it as 'CSV UTF-8' or as .xlsx.") from None
+
+
+def _profile_section(path: StrPath, lines: Lines) -> Lines:
+    """GenomeStudio's final report has several tables, each under a title in brackets. Other files pass whole."""
+
+    def title(line: str) -> str:
+        return line.strip(' \t;,"').lower()
+
+    first = list(islice(lines, 1))
+    if not first or title(first[0][1]) not in ("[header]", PROFILE.lower()):
+        return chain(first, lines)
+    if not any(title(line) == PROFILE.lower() for _, line in chain(first, lines)):
+        raise InputError(f"{path} is a GenomeStudio report without a {PROFILE}. Export that table.")
+    return takewhile(lambda numbered: not numbered[1].startswith(("[", '"[')), lines)
 
 
 def _workbook_lines(path: StrPath) -> Lines:
@@ -247,11 +291,6 @@ def _find_header(rows: list[list[str]]) -> int:
 def _has_header_word(line: str) -> bool:
     cells = re.split("[\t;,]", line.lower())
     return len(cells) > 1 and any(cell.strip(' "') in HEADER_WORDS for cell in cells)
-
-
-def plain_name(name: str) -> str:
-    """Names that look alike are alike, whichever way their accents and spaces were encoded."""
-    return unicodedata.normalize("NFC", name).replace("\xa0", " ")
 
 
 def _reach(row: list[str]) -> int:

@@ -20,7 +20,7 @@ def column_key(header: str) -> str:
 
 def read_sheet(path: StrPath) -> pd.DataFrame:
     """Cells as typed, under headers in lower case with `_` for spaces; the index is the line number."""
-    return read_table(path).rename(columns=column_key)
+    return read_table(path, of_samples=True).rename(columns=column_key)
 
 
 def read_per_sample(path: StrPath, *columns: str) -> pd.DataFrame:

@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 
 from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath, atomic
-from workflow_lib.io.delimited import FORMULA_START, Table, plain_name
+from workflow_lib.io.delimited import FORMULA_START, Table
+from workflow_lib.io.names import plain_name
 from workflow_lib.io.numbers import NUMBER, NumberParser
 from workflow_lib.tables import Floats
 
@@ -19,9 +20,10 @@ WRITE_CELLS = 1 << 21
 PATH_COLUMNS = ("file", "file2")  # file systems tell apart names that look alike
 
 
-def read_table(path: StrPath) -> pd.DataFrame:
+def read_table(path: StrPath, *, of_samples: bool = False) -> pd.DataFrame:
     """Every cell as stripped text, "" if empty, indexed by line number. Headings keep their letter case."""
     table = Table(path)
+    table.rows_are_samples = of_samples
     if "" in table.header[1:]:
         raise InputError(
             f"{path}, line {table.header_line}: column {table.header.index('', 1) + 1} has values but no heading. "

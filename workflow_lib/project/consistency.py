@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from workflow_lib.analysis.methods import FRAGMENT_METHODS
 from workflow_lib.errors import InputError, suggest
 from workflow_lib.fastq.kits import check_kit
+from workflow_lib.io.names import spelling_problems, warn_of_typing_errors
 from workflow_lib.io.sample_tables import purities
 from workflow_lib.io.spreadsheet import listing
 from workflow_lib.project.model import Project
 from workflow_lib.stats.study import StudySettings, check_study
-from workflow_lib.tables import spelling_clashes
 
 
 def conflicts(project: Project) -> Iterator[str]:
@@ -23,7 +23,9 @@ def _reference_conflicts(project: Project) -> Iterator[str]:
         yield "config: give either 'references', a sheet to build an atlas from, or 'atlas', a finished one."
     if len(cell_types) == 1:
         yield f"{config['references']} has only one cell type. Add references of at least one more."
-    yield from (f"{config['references']}: {clash}" for clash in spelling_clashes(project.cell_types.values()))
+    for noun, names in (("cell type", project.cell_types), ("donor", project.donors)):
+        yield from (f"{config['references']}: {text}" for text in spelling_problems(filter(None, names.values()), noun))
+    warn_of_typing_errors(project.cell_types.values(), "cell type")
     if (config["markers"]["method"] == "bed") != ("bed" in config["markers"]):
         yield "config: your own markers need both `method: bed` and `bed: FILE` under 'markers'; others take neither."
     if "atlas" in config and (idle := {"bed", "exclude", "sex_chromosomes"} & config["markers"].keys()):

@@ -1,5 +1,6 @@
 """The samples and references sheets."""
 
+import logging
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -12,10 +13,13 @@ import pandas as pd
 from workflow_lib.errors import InputError, suggest
 from workflow_lib.fastq.kits import KITS, Kit
 from workflow_lib.genome.contigs import build_key
+from workflow_lib.io.names import clashes
 from workflow_lib.io.sample_tables import read_sheet
 from workflow_lib.project.config import Config
 from workflow_lib.project.kinds import Kind, file_kind
 from workflow_lib.project.sources import Sources, safe_name
+
+log = logging.getLogger(__name__)
 
 MAX_ROWS = 100_000
 MAX_NAME_BYTES = 200  # a name becomes a file name, and file systems stop at 255
@@ -79,10 +83,16 @@ def load_sheet(path: str, required: tuple[str, ...], config: Config, sources: So
     """Read a sheet, adding to `problems` whatever is wrong with its rows."""
     rows = read_sheet(path).rename(columns=_SYNONYMS)
     _check_header(path, rows, required)
+    _check_locale(path, rows)
     by_name: dict[str, list[tuple[int, dict[str, str]]]] = {}
     for line, row in zip(rows.index, rows.to_dict("records"), strict=True):
         if row["sample"] not in config["exclude_samples"]:
             by_name.setdefault(row["sample"], []).append((line, row))
+
+    for one, other in clashes(by_name):
+        log.warning(
+            "%s: '%s' and '%s' count as two samples. If they are lanes of one, spell them alike.", path, one, other
+        )
 
     samples, described = [], {}
     for name, lanes in by_name.items():
@@ -114,6 +124,17 @@ def _check_header(path: str, rows: pd.DataFrame, required: tuple[str, ...]) -> N
     for column in rows.columns.difference([*required, *FILE_COLUMNS, "parity"]):
         for meant in get_close_matches(column, absent, n=1, cutoff=0.8):
             raise InputError(f"{path}: the column '{column}' looks like a misspelling of '{meant}'. Rename it.")
+
+
+def _check_locale(path: str, rows: pd.DataFrame) -> None:
+    """The `cytosift` command leaves an ASCII locale by itself, but plain `snakemake` cannot."""
+    try:
+        os.fsencode("".join(rows.to_numpy().ravel()))
+    except UnicodeEncodeError as error:
+        raise InputError(
+            f"{path} has the character {error.object[error.start]!a}, which this locale's encoding, {error.encoding}, "
+            "lacks. Run `export PYTHONUTF8=1`, and then the same command."
+        ) from None
 
 
 def _shared_values(lanes: list[tuple[int, dict[str, str]]]) -> tuple[dict[str, str], list[tuple[int, str]]]:

@@ -1,6 +1,7 @@
 """What a sample sheet says about the study: groups, covariates, subjects, survival and concentrations."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ import pandas as pd
 
 from workflow_lib.errors import InputError, raise_problems, suggest
 from workflow_lib.io import numbers
+from workflow_lib.io.names import advice, clashes, name_key, warn_of_typing_errors
 from workflow_lib.io.sample_tables import column_key
 from workflow_lib.io.spreadsheet import as_numbers
 from workflow_lib.stats.days import read_days
@@ -209,14 +211,14 @@ def _level_problems(values: pd.Series, column: str, columns: StudySettings) -> I
     levels = values.drop_duplicates()
     if column != columns.subject and len(levels) > MAX_LEVELS:
         yield f"statistics: '{column}' has {len(levels):,} different values; the limit is {MAX_LEVELS}. Merge some."
-    spelling: dict[str, str] = {}
-    for line, level in levels.items():
-        first = spelling.setdefault(level.casefold(), level)
-        if first != level and len(level) > 3:  # genotypes such as AA and Aa do differ by case alone
-            yield f"line {line}: {column} is '{level}' here but '{first}' above. Spell them alike."
+    lines = dict(zip(levels, levels.index, strict=True))
+    for first, level in clashes(levels):
+        yield f"line {lines[level]}: {column} is '{level}' here but '{first}' above. {advice(first, level)}"
+    if column != columns.subject:
+        warn_of_typing_errors(levels, "group")
     if column == columns.group and columns.baseline and not _named_level(levels.to_list(), columns.baseline):
-        advice = suggest(columns.baseline, levels)
-        yield f"statistics: no sample's {column} is the baseline '{columns.baseline}'. {advice}"
+        nearest = suggest(columns.baseline, levels)
+        yield f"statistics: no sample's {column} is the baseline '{columns.baseline}'. {nearest}"
 
 
 def _present(cells: pd.Series) -> pd.Series:
@@ -253,9 +255,14 @@ def _natural_order(level: str) -> list[str | int]:
 def _named_level(levels: Sequence[str], name: str | None) -> str | None:
     if name is None or name in levels:
         return name
-    return next((level for level in levels if level.casefold() == name.casefold()), None)
+    return next((level for level in levels if name_key(level) == name_key(name)), None)
 
 
 def _usual_baseline(levels: Sequence[str]) -> str | None:
-    matches = (level for pattern in _BASELINES for level in levels if re.match(pattern, level.casefold()))
+    matches = (
+        level
+        for pattern in _BASELINES
+        for level in levels
+        if re.match(pattern, unicodedata.normalize("NFKC", level).casefold())
+    )
     return next(matches, None)
