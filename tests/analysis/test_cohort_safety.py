@@ -273,3 +273,29 @@ def test_degenerate_cohorts_still_give_proportions(seed, n_samples, n_markers, d
         fit = fit_celfie_auto(meth, reads, levels, ref_depth if seed % 3 else None)
     assert fit.proportions.min() >= 0 and fit.proportions.sum(axis=1) == pytest.approx(1)
     assert np.isfinite(fit.log_likelihood)
+
+
+def one_type_low(rng, n_types, n_markers):
+    return np.where(np.arange(n_markers) % n_types == np.c_[:n_types], 0.05, 0.9) + rng.normal(
+        0, 0.01, (n_types, n_markers)
+    )
+
+
+@pytest.mark.parametrize("gaps", [[0.36, 0, 0, 0, 0], [0.8, 0, 0, 0, 0], [0.2] * 5, [0.35] * 5])
+def test_gaps_in_the_atlas_neither_fail_a_good_sample_nor_excuse_a_bad_one(gaps):
+    rng = np.random.default_rng(0)
+    levels = one_type_low(rng, 5, 600)
+    good = np.array([0.45, 0, 0.1, 0.4, 0.05]) @ levels
+    samples = sequenced(rng, np.stack([good, rng.permutation(good), 1 - good]), 500)
+    qc = judge(samples, atlas_of(rng, levels, 500 * (rng.random(levels.shape) >= np.c_[gaps])))
+    assert list(qc["verdict"]) == ["ok", "fail", "fail"]
+    assert "inverted" in qc["reasons"][2]
+
+
+@pytest.mark.parametrize("n_types", [3, 4, 8, 20])
+def test_inverted_calls_are_named_when_each_marker_is_low_in_one_type(n_types):
+    rng = np.random.default_rng(0)
+    levels = one_type_low(rng, n_types, 25 * n_types)
+    mixed = rng.dirichlet(np.full(n_types, 0.5), 6) @ levels
+    qc = judge(sequenced(rng, np.vstack([1 - mixed, mixed]), 30), atlas_of(rng, levels, 500))
+    assert list(qc["reasons"].str.contains("inverted")) == [True] * 6 + [False] * 6

@@ -3,10 +3,15 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from workflow_lib.analysis.likeness import marker_weights
 from workflow_lib.estimators.simplex import solve_quadratic
 from workflow_lib.tables import Floats
+
+Mask = NDArray[np.bool_]
+GUESSED_SHARE = 0.02  # of the sample's DNA at a marker, whose level the atlas lacks
+JUDGED_MARKERS, JUDGED_PER_TYPE = 50, 10  # at least, if the sample has them
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,19 @@ def measure_fits(levels: Floats, depth: Floats, reference: Floats) -> tuple[Fit,
         _score(observed, own, reference, depth, weights) for observed, own in zip(both, shares, strict=True)
     )
     return as_called, inverted
+
+
+def clear_of_gaps(levels: Floats, depth: Floats, reference: Floats, known: Mask, seen: Mask) -> Mask:
+    """The `seen` markers on which the fit can be judged: at a gap, a misfit says nothing of the sample.
+
+    `reference` has guesses where it is not `known`. Gaps in a type that the sample lacks do no harm.
+    """
+    if known.all():
+        return seen
+    fits = measure_fits(levels[seen], depth[seen], reference[:, seen])
+    guessed = min(fits, key=lambda fit: fit.error).shares @ ~known
+    enough = np.sort(guessed[seen])[: max(JUDGED_MARKERS, JUDGED_PER_TYPE * len(reference))][-1]
+    return seen & (guessed <= max(GUESSED_SHARE, enough))
 
 
 def _score(levels: Floats, shares: Floats, reference: Floats, depth: Floats, weights: Floats) -> Fit:

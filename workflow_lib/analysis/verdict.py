@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from workflow_lib.analysis.atlas_doubts import atlas_doubts
-from workflow_lib.analysis.fit import Fit, measure_fits
+from workflow_lib.analysis.fit import Fit, clear_of_gaps, measure_fits
 from workflow_lib.analysis.reference_checks import copies, describe
 from workflow_lib.atlas.own_markers import DISTINCT_LEVEL, median_levels, own_markers, separating_markers
 from workflow_lib.errors import raise_problems
@@ -86,16 +86,17 @@ def judge(
         findings = list(_coverage(covered, len(levels) + atlas.unmatched, len(reference), median_depth, note))
         fit = np.nan
         if covered > len(reference):
-            as_called, inverted = measure_fits(levels[seen], depth[seen], reference[:, seen])
+            judged = clear_of_gaps(levels, depth, reference, known[:, usable], seen)
+            arrays = levels[judged], depth[judged], reference[:, judged]
+            as_called, inverted = measure_fits(*arrays)
             fit = as_called.correlation
-            arrays = levels[seen], depth[seen], reference[:, seen]
             excuse = None
             if as_called.correlation < FIT_FAIL or abs(as_called.offset) > MAX_OFFSET:
                 if tumour is not None:
-                    excuse = _beside_the_tumour(*arrays, tumour[0][row], tumour[1][usable][seen])
+                    excuse = _beside_the_tumour(*arrays, tumour[0][row], tumour[1][usable][judged])
                 if abs(as_called.offset) <= MAX_OFFSET:
                     excuse = excuse or _beside_a_missing_type(*arrays)
-            findings += _fit(as_called, inverted, levels[seen], excuse)
+            findings += _fit(as_called, inverted, levels[judged], excuse)
             findings += support.lacking(seen)
         findings += [(FAIL if doubt.grave else WARN, doubt.text) for doubt in atlas_doubts(atlas)]
         for copy in copies(samples.levels[row], atlas.replicates.levels)[:1]:
