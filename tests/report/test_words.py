@@ -13,7 +13,7 @@ from workflow_lib.analysis.detection import detection_calls
 from workflow_lib.api import deconvolve
 from workflow_lib.fastq.kits import KITS
 from workflow_lib.report import summary
-from workflow_lib.report.canvas import house_style
+from workflow_lib.report.canvas import Plot, house_style, panels, save_plot
 from workflow_lib.report.cohort import arrange
 from workflow_lib.report.cohort_figures import composition_plots
 from workflow_lib.report.labels import shortened
@@ -21,7 +21,7 @@ from workflow_lib.report.methods_text import methods_paragraph
 from workflow_lib.report.tables import page_tables
 from workflow_lib.stats.findings import StudySettings, analyse
 
-SETTINGS = {"build": "hg38", "calling": {"min_mapq": 10, "min_base_quality": 5}, "extra": {}}
+SETTINGS = {"build": "hg38", "calling": {"min_mapq": 10, "min_base_quality": 5, "find_duplicates": True}, "extra": {}}
 
 
 def cohort_of(n, columns=("group",), settings=None, **added):
@@ -90,6 +90,13 @@ def test_a_figure_keeps_the_letter_that_tells_long_names_apart(place):
     assert [label.strip("x…") for label in labels] == ["A", "B"] and max(map(len, labels)) <= 28
 
 
+def test_a_tall_figure_is_cut_between_its_panels(tmp_path):
+    with house_style():
+        figure, grid = panels(3, 5.5, most_columns=1)
+        start, cut, end = save_plot(Plot("tall", "", "", figure), tmp_path)["cuts"]
+    assert (start, end) == (0, 1) and grid[2].get_position().y1 < 1 - cut < grid[1].get_position().y0
+
+
 def test_methods_give_the_test_that_was_made():
     few = methods(cohort_of(6))
     assert "permutation" not in few and "intervals are from the t distribution" in few and "all 20 labellings" in few
@@ -129,6 +136,8 @@ def test_survival_uses_each_subjects_earliest_sample_and_says_so():
         ("fast", "fastq", "taps", "markers", ["minibwa", "markdup", "resembled a marker", "TAPS"]),
         ("bismark", "fastq", "pbat", "genome", ["Bowtie 2", "deduplicate_bismark", "PBAT", "9 bases from"]),
         ("bismark", "fastq", "rrbs", "genome", ["Bowtie 2", "Duplicates were kept"]),
+        ("fast", "alignment", "standard", "genome", ["unflagged"]),
+        ("fast", "alignment", "rrbs", "genome", ["Duplicates were kept"]),
         ("bismark", "calls", "standard", "genome", []),
     ],
 )
@@ -137,7 +146,7 @@ def test_methods_name_the_steps_that_the_reads_went_through(protocol, kind, kit,
     settings = SETTINGS | {"protocol": protocol}
     text = methods(cohort_of(1, ()), settings=settings, libraries=[library], reduced_genome=scope == "markers")
     words = ["minibwa", "Bowtie 2", "markdup", "deduplicate_bismark", "Duplicates were kept", "resembled a marker"]
-    assert [word for word in (*words, "TAPS", "PBAT", "9 bases from") if word in text] == said
+    assert [word for word in (*words, "TAPS", "PBAT", "9 bases from", "unflagged") if word in text] == said
 
 
 def test_methods_give_the_corrections_and_the_choice_of_types():

@@ -90,6 +90,7 @@ def test_the_report_names_the_aligners_version(demo):
 def test_the_methods_say_how_the_reads_were_treated(demo):
     page = (demo / "results/report.html").read_text()
     assert "Duplicates were found with samtools markdup" in page and "Bowtie" not in page
+    assert re.search(r"no calls were taken from [^.]*bases of read 2", page)
 
 
 def test_check_describes_every_file(demo):

@@ -20,7 +20,7 @@ def reads_sentences(qc: pd.DataFrame, provenance: Mapping[str, Any]) -> Iterator
         if len(reads := libraries[libraries["kind"] == "fastq"]):
             yield from _alignment(reads, len(qc), provenance)
         if len(given := libraries[libraries["kind"] == "alignment"]):
-            yield from _given_alignments(given)
+            yield from _given_alignments(given, settings["calling"]["find_duplicates"])
         if len(calls := libraries[libraries["kind"] == "calls"]):
             yield f"For {count(len(calls), 'sample')}, methylation calls were supplied."
         for build, n in calls["build"][calls["build"] != settings["build"]].value_counts().items():
@@ -78,10 +78,17 @@ def _alignment(reads: pd.DataFrame, n_samples: int, provenance: Mapping[str, Any
             yield f"{program} was also given the options {options}."
 
 
-def _given_alignments(given: pd.DataFrame) -> Iterator[str]:
+def _given_alignments(given: pd.DataFrame, searched: bool) -> Iterator[str]:
     yield f"For {count(len(given), 'sample')}, alignments were supplied, and their CpGs were called by cytosift."
     if (removed := given["deduplicate"].astype(bool)).any():
-        yield f"Their flagged duplicates were left out{_some(removed)}."
+        yield f"Reads that were flagged as duplicates were left out{_some(removed)}."
+        if searched:
+            yield (
+                "So were unflagged fragments with the same ends, except in a library where such fragments differed in "
+                "methylation or looked like amplicons."
+            )
+    if not removed.all():
+        yield f"Duplicates were kept{_some(~removed)}."
 
 
 def _corrections(qc: pd.DataFrame) -> Iterator[str]:
