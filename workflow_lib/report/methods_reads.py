@@ -52,7 +52,7 @@ def _alignment(reads: pd.DataFrame, n_samples: int, provenance: Mapping[str, Any
     whose = "Reads" if len(reads) == n_samples else f"The reads of {count(len(reads), 'sample')}"
     yield f"{whose} were trimmed of adapters and low-quality bases with {trimmer}."
     if clips := [
-        f"{_span(cut)} bases from the {end[0]}' end of read {mate}"
+        f"{_bases(cut)} from the {end[0]}' end of read {mate}"
         for mate in (1, 2)
         for end in _ENDS
         if (cut := reads[f"clip_{end}_r{mate}"][reads["paired"] | (mate == 1)]).any()
@@ -96,7 +96,7 @@ def _corrections(qc: pd.DataFrame) -> Iterator[str]:
         return pd.to_numeric(qc.get(name, pd.Series())).dropna()
 
     if masks := [
-        f"the {words} {_span(cycles)} bases of read {mate}"
+        f"the {words} {_bases(cycles)} of read {mate}"
         for mate in (1, 2)
         for end, words in _ENDS.items()
         if (cycles := metric(f"masked_{end}_r{mate}")).any()
@@ -111,6 +111,6 @@ def _some(chosen: pd.Series) -> str:
     return "" if chosen.all() else f" (in {count(int(chosen.sum()), 'sample')})"
 
 
-def _span(values: pd.Series) -> str:
+def _bases(values: pd.Series) -> str:
     least, most = int(values.min()), int(values.max())
-    return str(most) if least == most else f"{least} to {most}"
+    return count(most, "base") if least == most else f"{least} to {most} bases"

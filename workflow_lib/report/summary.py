@@ -127,7 +127,8 @@ def _detected(cohort: Cohort) -> Iterator[Topic]:
         ]
         if some and cohort.excess and cohort.excess.made:  # the calls say more, so these get one line
             counted = (f"{name} (in {len(own):,})" for name, own in some.items())
-            remarks.append(f"In some of the {n:,} samples: {several(counted, most=LISTED_TYPES)}.")
+            among = "them" if everywhere else f"the {n:,} samples"
+            remarks.append(f"In some of {among}: {several(counted, most=LISTED_TYPES)}.")
             statements = []
     if rest := statements[LISTED_TYPES:]:
         remarks.insert(0, f"Also detected: {several(statement.cell_type for statement in rest)}.")
@@ -188,6 +189,8 @@ def _difference(cohort: Cohort, contrast: Contrast, test: Any, tests: pd.DataFra
 
 
 def _sides(contrast: Contrast) -> str:
+    if contrast.needs_column and contrast.column == "group":
+        return f"in group {contrast.level} than in group {contrast.baseline}"
     if contrast.needs_column:
         return f"where {contrast.column} is {contrast.level} than where it is {contrast.baseline}"
     return f"in {contrast.level} than in {contrast.baseline}"

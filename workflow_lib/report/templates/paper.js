@@ -52,6 +52,7 @@ function figureOnPaper(figure) {
   const parts = cuts.slice(1).map((end, i) => {
     const part = svg.cloneNode(true);
     part.setAttribute("viewBox", `0 ${cuts[i] * height} ${width} ${(end - cuts[i]) * height}`);
+    for (const size of ["width", "height"]) part.removeAttribute(size);
     return part;
   });
   svg.parentNode.prepend(element("div", { className: "paper" }, ...parts));
