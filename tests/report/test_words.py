@@ -13,7 +13,7 @@ from workflow_lib.analysis.detection import detection_calls
 from workflow_lib.api import deconvolve
 from workflow_lib.fastq.kits import KITS
 from workflow_lib.report import summary
-from workflow_lib.report.canvas import Plot, house_style, panels, save_plot
+from workflow_lib.report.canvas import Plot, house_style, lay_out, page_figure, panels
 from workflow_lib.report.cohort import arrange
 from workflow_lib.report.cohort_figures import composition_plots
 from workflow_lib.report.labels import shortened
@@ -90,10 +90,10 @@ def test_a_figure_keeps_the_letter_that_tells_long_names_apart(place):
     assert [label.strip("x…") for label in labels] == ["A", "B"] and max(map(len, labels)) <= 28
 
 
-def test_a_tall_figure_is_cut_between_its_panels(tmp_path):
+def test_a_tall_figure_is_cut_between_its_panels():
     with house_style():
         figure, grid = panels(3, 5.5, most_columns=1)
-        start, cut, end = save_plot(Plot("tall", "", "", figure), tmp_path)["cuts"]
+        start, cut, end = page_figure(lay_out(Plot("tall", "", "", figure)))["cuts"]
     assert (start, end) == (0, 1) and grid[2].get_position().y1 < 1 - cut < grid[1].get_position().y0
 
 
