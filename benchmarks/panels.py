@@ -51,7 +51,6 @@ def one_draw(donors, budgets, targets, rng):
     gaps = contrasts(zip(atlas.type_index, table.levels, table.depth, strict=True), *model.levels.shape)
     widths = (goal.regions["end"] - goal.regions["start"]).to_numpy()
     orders = {
-        "designed": None,
         "top, tim": in_turn(abs(model.levels - model.background)),
         "top, blocks": in_turn(np.fmax.reduce(gaps, initial=-1)),
         "top per base": in_turn((model.levels - model.background) ** 2 / widths),
@@ -59,16 +58,18 @@ def one_draw(donors, budgets, targets, rng):
     if targets:
         orders["top of the targets"] = in_turn(abs(model.levels - model.background)[goal.matters])
     true = truth[:, goal.matters]
-    for name, order in orders.items():
-        for budget in budgets:
-            rows = goal.choose(model, 1000 * budget) if order is None else goal.footprint.fill(order, 1000 * budget)
-            arrays = (part[:, rows] for part in (cohort.levels, cohort.depth, table.levels, table.depth))
-            fit = fit_adaptive(
-                *arrays, atlas.type_index, redundancy=redundancy(regions.iloc[rows]), tolerance=TOLERANCE
-            )
-            found, lower, upper = (v[:, :-1][:, goal.matters] for v in (fit.proportions, fit.lower, fit.upper))
-            covered = ((lower - 1e-4 <= true) & (true <= upper + 1e-4)).mean()
-            yield budget, name, np.sqrt(np.mean((found - true) ** 2)), covered
+
+    def score(rows):
+        arrays = (part[:, rows] for part in (cohort.levels, cohort.depth, table.levels, table.depth))
+        fit = fit_adaptive(*arrays, atlas.type_index, redundancy=redundancy(regions.iloc[rows]), tolerance=TOLERANCE)
+        found, lower, upper = (v[:, :-1][:, goal.matters] for v in (fit.proportions, fit.lower, fit.upper))
+        return np.sqrt(np.mean((found - true) ** 2)), ((lower - 1e-4 <= true) & (true <= upper + 1e-4)).mean()
+
+    whole = score(np.arange(len(regions)))
+    for budget in budgets:
+        yield budget, "designed", *score(goal.choose(model, 1000 * budget))
+        yield from ((budget, name, *score(goal.footprint.fill(order, 1000 * budget))) for name, order in orders.items())
+        yield budget, "whole atlas", *whole
 
 
 def main():
@@ -86,7 +87,7 @@ def main():
     table["draws won"] = (errors["designed"] < errors["top, tim"]).groupby(["data", "kb"]).sum()
     for name in "designed", "top, tim":
         table[f"covered: {name}"] = scores[scores["selection"] == name].groupby(["data", "kb"])["covered"].mean()
-    print(table.round(4).to_string())
+    print(table.reindex(pd.MultiIndex.from_frame(scores[["data", "kb"]].drop_duplicates())).round(4).to_string())
 
 
 if __name__ == "__main__":

@@ -33,6 +33,13 @@ def test_a_marker_that_two_types_share_stays_with_either():
     assert TypeChoice(exclude="liver").apply(atlas).replicates.markers["start"][0] == 1000
 
 
+def test_a_weak_type_keeps_its_best_markers_where_another_stands_out_more():
+    atlas, owners = block_atlas()
+    atlas.replicates.levels[2:4] = np.where(owners == "liver", 0.6, 0.9)
+    kept = TypeChoice(exclude="liver").apply(atlas).replicates.markers["start"]
+    assert atlas.replicates.markers["start"][owners == "liver"].isin(kept).all()
+
+
 @pytest.mark.parametrize("typed", ["liver,lung", ["Liver", " lung"], ("lung, liver", "liver")])
 def test_names_are_found_as_people_type_them(typed):
     assert TypeChoice(exclude=typed).left_out([*TYPES, "T, naive"]) == ["liver", "lung"]

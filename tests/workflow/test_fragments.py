@@ -49,6 +49,10 @@ def test_a_uxm_atlas_serves_every_method(tmp_path):
     cytosift(second, "run", "results/proportions.tsv")
     assert list(of_patient(second, "proportions")["proportion"]) == list(expected[3:6])
 
+    cytosift(tmp_path, "run", "results/proportions.tsv", "--config", "exclude_types=lung", "methods=uxm")
+    assert (len(table(own / "counts.tsv")), "lung" in (own / "atlas.tsv").read_text()) == (60, False)
+    assert list(of_patient(tmp_path, "proportions")["proportion"]) == pytest.approx([75 / 95, 20 / 95], abs=0.03)
+
 
 def test_copies_of_the_atlas_and_the_controls_give_another_project_the_same_digits(tmp_path):
     (first := tmp_path / "first").mkdir()

@@ -35,10 +35,12 @@ def own_markers(levels: Floats) -> NDArray[np.bool_]:
 def claimed_markers(levels: Floats) -> NDArray[np.bool_]:
     """For each type and marker, whether it could have been chosen for that type, however weak it is.
 
-    Relatives often stand out together, and then the marker serves each of them.
+    Relatives often stand out together, and then the marker serves each of them. And a type with few strong markers
+    has its best ones where another type stands out more.
     """
     departure = np.nan_to_num(abs(levels - median_levels(levels)))
-    return departure >= SHARED_CLAIM * departure.max(axis=0)
+    among_best = np.quantile(departure, 1 - 1 / len(levels), axis=1, keepdims=True)
+    return (departure >= SHARED_CLAIM * departure.max(axis=0)) | (departure > np.maximum(among_best, DISTINCT_LEVEL))
 
 
 def with_losses(atlas: Atlas, lost: Mapping[str, int], kept: Mapping[str, int], cause: str) -> Atlas:
