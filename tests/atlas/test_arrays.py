@@ -37,6 +37,7 @@ def matrix(columns):
         "ID_REF=id,a=A,Detection Pval=Ap,b=B,Detection Pval=Bp",
         "ID_REF=id,a=A,Detection.Pval=Ap,b=B,Detection.Pval.1=Bp",
         "=id,a=A,b=B,b_Detection_PValue=Bp,a_Detection_PValue=Ap",
+        "a.AVG_Beta=A,b.AVG_Beta=B,b.Detection Pval=Bp,TargetID=id",
         "probe=id,a_beta=A,a_detP=Ap,b_beta=B,b_detP=Bp",
         "ID_REF=id,a Average Beta=A,b Average Beta=B,b Detection Pval=Bp",
         "ID_REF=id,a Unmethylated Signal=Au,a Methylated Signal=Am,a Detection Pval=Ap,"

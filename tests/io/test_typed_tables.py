@@ -8,9 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.workflow.projects import cytosift, table, write_calls_cohort, write_project
+from workflow_lib.analysis.emeth_inputs import with_tables
 from workflow_lib.atlas.cohort import gather_columns
 from workflow_lib.atlas.marker_tables import read_marker_table, read_regions
 from workflow_lib.atlas.stored import read_atlas
+from workflow_lib.atlas.uxm_atlas import read_uxm_atlas
 from workflow_lib.errors import InputError
 from workflow_lib.io.names import clashes, name_key, warn_of_typing_errors
 from workflow_lib.io.sample_tables import read_sheet
@@ -31,7 +33,10 @@ def saved(tmp_path):
 @pytest.mark.parametrize(
     "pair",
     [
-        *(("liver", other) for other in ("liver.", WIDE_LIVER, "Liver", "liver?", "'liver'", "liv\u0435r", "livér")),
+        *(
+            ("liver", other)
+            for other in ("liver.", WIDE_LIVER, "Liver", "liver?", "<i>liver</i>", "'liver'", "liv\u0435r", "livér")
+        ),
         *(("T cell", other) for other in ("t_cell", "T-cell", "Tcell", "T  cells", "T - cell")),
         ("P01", "p-1"),
         ("WT", "wt"),
@@ -108,3 +113,15 @@ def test_accented_names_work_in_an_ascii_locale(tmp_path):
     assert "é.cov" in cytosift(tmp_path, "check", env=ascii_only)
     cytosift(tmp_path, "run", "results/counts.tsv", env=ascii_only)
     assert "José_meth" in table(tmp_path / "results/counts.tsv")
+
+
+def test_a_uxm_atlas_may_have_remarks_and_misspelt_targets(saved):
+    header = "chr,start,end,startCpG,endCpG,target,name,direction,Liver,Lung,Remarks\n"
+    atlas = read_uxm_atlas(saved(header + "chr1,5,90,1,6,liver.,x,U,0.8,0.1,checked\n", "atlas.l4.csv"))
+    assert (atlas.cell_types, list(atlas.markers["cell_type"])) == (("Liver", "Lung"), ["Liver"])
+
+
+def test_emeths_weights_are_found_by_their_headings(saved):
+    samples = read_marker_table(saved("chrom,start,end,a\n\x1b[32mchr1\x1b[0m,1,9,0.1\nchr2,1,9,0.2\n"))
+    weights = saved("w,end,start,chr,notes\n3,9.0,1.0,2,checked\n2,9,1,1,\n", "weights.csv")
+    assert list(with_tables({"weights": str(weights)}, samples)["weights"]) == [2, 3]

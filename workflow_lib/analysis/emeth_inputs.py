@@ -6,9 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from workflow_lib.atlas.table_layout import PROBE_HEADINGS, remarks
 from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath
 from workflow_lib.genome.contigs import contig_key
+from workflow_lib.genome.intervals import heading_key, region_columns
+from workflow_lib.io.delimited import Table
 from workflow_lib.io.spreadsheet import as_numbers, listing, read_table
 from workflow_lib.tables import EVIDENCE, Floats, MarkerTable
 
@@ -34,8 +37,12 @@ def with_tables(options: Mapping[str, Any], samples: MarkerTable) -> dict[str, A
 def _at_markers(path: StrPath, samples: MarkerTable) -> tuple[list[str], Floats]:
     """A marker that the table lacks gets NaN, and so is left out of the fit."""
     markers = samples.markers.drop(columns=EVIDENCE, errors="ignore")
-    table, n_keys = read_table(path).drop(columns=EVIDENCE, errors="ignore"), markers.shape[1]
-    own, wanted = (_keys(frame.iloc[:, :n_keys].astype(str)) for frame in (table, markers))
+    table, head = read_table(path), Table(path)
+    probe = [column for column, name in enumerate(head.header) if heading_key(name) in PROBE_HEADINGS][:1]
+    named = probe if "probe" in markers else next(iter(region_columns(head)), ())
+    keys = table.columns[list(named)] if named else table.columns[: markers.shape[1]]
+    own, wanted = (_keys(frame.astype(str)) for frame in (table[keys], markers))
+    table = table.drop(columns=[*keys, *remarks(head)])
     table, own = table[~own.duplicated()], own.unique()
     rows = own.get_indexer(wanted)
     if np.mean(rows >= 0) < 0.5:
@@ -43,9 +50,10 @@ def _at_markers(path: StrPath, samples: MarkerTable) -> tuple[list[str], Floats]
             f"{path} has {np.sum(rows >= 0):,} of the {len(rows):,} markers in use. "
             f"Its first column(s) must be {', '.join(markers.columns)}, as in the atlas."
         )
-    values = as_numbers(path, table.iloc[:, n_keys:])
-    return list(table.columns[n_keys:]), np.where(rows >= 0, values[rows].T, np.nan)
+    values = as_numbers(path, table)
+    return list(table.columns), np.where(rows >= 0, values[rows].T, np.nan)
 
 
 def _keys(markers: pd.DataFrame) -> pd.Index:
-    return pd.Index([" ".join((contig_key(first), *rest)) for first, *rest in markers.to_numpy()])
+    rows = ((contig_key(first), *(cell.removesuffix(".0") for cell in rest)) for first, *rest in markers.to_numpy())
+    return pd.Index(list(map(" ".join, rows)))

@@ -1,7 +1,6 @@
 """Count tables and level tables, keyed by region or by probe."""
 
 import logging
-import re
 from dataclasses import replace
 from itertools import compress
 
@@ -11,7 +10,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from workflow_lib.atlas.evidence import KINDS, evidence_of, join_pairs, spread_pairs, with_evidence
-from workflow_lib.atlas.table_layout import COUNT_COLUMN, PROBE_HEADINGS, PROBE_ID, Block, find_blocks, holds_levels
+from workflow_lib.atlas.table_layout import (
+    COUNT_COLUMN,
+    PROBE_HEADINGS,
+    Block,
+    find_blocks,
+    holds_levels,
+    holds_probes,
+)
 from workflow_lib.calls.detect import has_call_headings
 from workflow_lib.calls.fragments import CELL
 from workflow_lib.errors import InputError
@@ -81,11 +87,12 @@ def is_marker_table(path: StrPath) -> bool:
     measures = {"meth", "depth", "coverage", "cov", "freqc", "score", "level", "beta", "percent", "methylated"}
     if starts_with_region(table) or (region_columns(table) and measures & {name.lower() for name in table.header}):
         return False
-    if region_columns(table) or any(heading_key(name) in PROBE_HEADINGS for name in table.header[:2]):
+    if region_columns(table) or heading_key(table.header[0]) in PROBE_HEADINGS:
         return True
     try:
-        return any(re.fullmatch(PROBE_ID, batch.cells[0].as_py()) for batch in [next(table.batches())])
-    except (InputError, StopIteration):
+        named = [column for column, name in enumerate(table.header) if heading_key(name) in PROBE_HEADINGS]
+        return any(holds_probes(table, column) for column in [0, *named])
+    except InputError:
         return False
 
 

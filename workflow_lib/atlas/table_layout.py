@@ -60,7 +60,7 @@ def find_blocks(table: Table) -> list[Block]:
         return [_unnamed_counts(table)]
     regions = region_columns(table)
     ids = [column for column, key in enumerate(keys) if key in PROBE_HEADINGS and not holds_levels(table, column)]
-    probe = [max(ids, key=lambda column: _holds_probes(table, column))] if ids else []
+    probe = [max(ids, key=lambda column: holds_probes(table, column))] if ids else []
     if len(regions) > 1:
         edges = [0, *(min(block) for block in regions[1:]), len(header)]
         return [_block(table, block, range(*edges[n : n + 2]), {*block}) for n, block in enumerate(regions)]
@@ -72,12 +72,14 @@ def find_blocks(table: Table) -> list[Block]:
     placing = [
         c for c, key in enumerate(keys) if any(key in names for names in HEADINGS) and not holds_levels(table, c)
     ]
-    if placing and not _holds_probes(table, probe[0] if probe else 0):
+    if placing and not holds_probes(table, probe[0] if probe else 0):
         _refuse_header(table, f"found {listing(header)}, but regions need the columns chrom, start and end.")
     if re.fullmatch(PROBE_ID, header[0]) or (header[0] and not probe and re.fullmatch(r"0[.,]\d{3,}", header[-1])):
         _refuse_header(table, f"'{header[0]}' stands where the header should. Probes go in rows and samples in "
                        "columns, under a header that names the samples.")  # fmt: skip
     key = probe[0] if probe else 0
+    if holds_levels(table, key):
+        _refuse_header(table, f"'{header[key]}' holds levels. Put the probe ids, or chrom, start and end, before it.")
     return [_block(table, (key,), range(len(header)), {key, *ids, *placing, *([] if header[0] else [0])})]
 
 
@@ -91,14 +93,19 @@ def holds_levels(table: Table, column: int) -> bool:
     return len(fractions) > len(cells) / 2 and bool((fractions % 1).any())
 
 
-def _holds_probes(table: Table, column: int) -> bool:
+def remarks(table: Table) -> list[str]:
+    """The headings of the columns that only describe the markers."""
+    return [name for at, name in enumerate(table.header) if ANNOTATION.fullmatch(name) and not holds_levels(table, at)]
+
+
+def holds_probes(table: Table, column: int) -> bool:
     return any(re.fullmatch(PROBE_ID, cell) for cell in table.first_cells(column)[:20].to_pylist())
 
 
 def _block(table: Table, keys: tuple[int, ...], span: range, taken: set[int]) -> Block:
     header = table.header
-    columns = [column for column in span if column not in taken]
-    columns = [column for column in columns if not ANNOTATION.fullmatch(header[column]) or holds_levels(table, column)]
+    ignored = remarks(table)
+    columns = [column for column in span if column not in taken and header[column] not in ignored]
     if not columns:
         _refuse_header(table, f"found {listing(header)} and no samples. Add a column of levels per sample, "
                        "or NAME_meth and NAME_depth.")  # fmt: skip

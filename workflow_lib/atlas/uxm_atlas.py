@@ -11,13 +11,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from workflow_lib.atlas.table_layout import remarks
 from workflow_lib.atlas.type_choice import ALL_TYPES, TypeChoice, log_choice
 from workflow_lib.errors import InputError, raise_problems
 from workflow_lib.files import StrPath
 from workflow_lib.genome.fasta import Genome
 from workflow_lib.genome.intervals import HEADINGS, heading_key, read_intervals
 from workflow_lib.io.delimited import Table
-from workflow_lib.io.names import spelling_problems
+from workflow_lib.io.names import name_key, spelling_problems
 from workflow_lib.io.spreadsheet import as_numbers, listing, read_table, write_table
 from workflow_lib.tables import REGION, Floats
 
@@ -57,7 +58,7 @@ def read_uxm_atlas(path: StrPath, genome: Genome | None = None, types: TypeChoic
         )
     table = read_table(path)
     column = {heading_key(name): table[name] for name in table.columns}
-    taken = {*DESCRIPTIVE, heading_key(MIN_CPGS), *chain(*HEADINGS)}
+    taken = {*DESCRIPTIVE, heading_key(MIN_CPGS), *chain(*HEADINGS), *map(heading_key, remarks(Table(path)))}
     cell_types = tuple(name for name in table.columns if heading_key(name) not in taken)
     if len(cell_types) < 2:
         raise InputError(f"{path} needs two or more cell types, a column each.")
@@ -71,7 +72,9 @@ def read_uxm_atlas(path: StrPath, genome: Genome | None = None, types: TypeChoic
             f"{path}, line {table.index[row]}: {cell_types[at]} has {shares[row, at]:g}. Give shares from 0 to 1."
         )
 
-    markers = read_intervals(path)[REGION].assign(cell_type=column["target"].to_numpy(), direction=direction.to_numpy())
+    spelling = {name_key(name): name for name in cell_types}
+    targets = column["target"].map(lambda name: spelling.get(name_key(name), name))
+    markers = read_intervals(path)[REGION].assign(cell_type=targets.to_numpy(), direction=direction.to_numpy())
     markers = markers.assign(**{name: as_numbers(path, column[name.lower()]) for name in CPG_NUMBERS})
     if genome is not None:
         _check_build(path, markers, (markers["endCpG"] - markers["startCpG"]).to_numpy(), genome)

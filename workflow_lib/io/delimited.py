@@ -216,7 +216,8 @@ def _text_lines(path: StrPath) -> Lines:
                     raise UnicodeError
                 if len(line) == MAX_LINE_CHARACTERS:
                     raise InputError(f"{path}, line {number}: over {MAX_LINE_CHARACTERS:,} characters, the limit.")
-                yield number, line.rstrip("\n")
+                # Text that was copied from a terminal may bring its colours.
+                yield number, (re.sub(r"\x1b\[[\d;]*[mK]", "", line) if "\x1b" in line else line).rstrip("\n")
     except UnicodeError:
         raise InputError(f"{path} is not UTF-8 text. If it is a table, save it as 'CSV UTF-8' or as .xlsx.") from None
 

@@ -31,7 +31,7 @@ def name_key(name: str) -> str:
     Signs and the breaks between numbers count, so CD4+ and CD4-, or P1.1 and P11, stay apart.
     """
     text = unicodedata.normalize("NFKD", plain_name(name)).casefold().translate(_LOOKALIKES)
-    text = re.sub("[\u0300-\u036f]", "", text)
+    text = re.sub("[\u0300-\u036f]|</?[a-z]+ ?/?>|&nbsp;", "", text)  # accents, and what is left of a web page
     text = re.sub(r"-(?![^\W_])(?! [^\W_])|(?<=\S)-(?= )|(?<![^\s(=])-(?=\d)|(?<=/)-", "\u2212", text)
     text = re.sub(r"(?<!\d)(?<!\d[.,])0+(?=\d)", "", text)
     text = "".join(" " if unicodedata.category(c)[0] in "PZ" and c != "%" else c for c in text)
