@@ -23,11 +23,11 @@ class Ending(logging.Filter):
         return True
 
     def succeeded(self, opening: str = "") -> None:
-        summary, report = RESULTS / "summary.txt", RESULTS / "report.html"
+        summary, report, atlas = RESULTS / "summary.txt", RESULTS / "report.html", RESULTS / "atlas.tsv"
         # After a run that asked for one file, the others may be missing or of an earlier project.
         if summary.exists() and report.exists() and was_cleared_for(self._project_key()):
             _say_last(f"{opening}\n{summary.read_text('utf-8')}The report is {report.absolute()}")
-        elif (atlas := RESULTS / "atlas.tsv").exists() and was_cleared_for(self._project_key()):
+        elif atlas.exists() and not (RESULTS / "counts.tsv").exists() and was_cleared_for(self._project_key()):
             _say_last(f"{opening or 'Done.'} The atlas is {atlas.absolute()}")
         else:
             _say_last(opening or "Done.")
