@@ -5,6 +5,8 @@ samples: config/samples.tsv
 atlas: celfie
 # Or remove that line, and build an atlas from reference methylomes:
 # references: config/references.tsv
+# With `references` and no `samples`, only the atlas is built.
+# exclude_types: [placenta]
 
 # hg38 or hg19 to download it, or a FASTA file, plain or gzipped.
 genome: hg38
