@@ -198,7 +198,7 @@ def test_check_refuses_controls_that_were_counted_for_another_atlas(written, fol
 
 def test_a_uxm_atlas_in_memory_counts_as_its_file_does():
     expected, frame = run(atlas="Atlas.l4.tsv", methods="uxm").proportions, pd.read_csv("Atlas.l4.tsv", sep="\t")
-    for atlas in (frame.assign(min_cpgs=4), read_atlas("Atlas.l4.tsv")):
+    for atlas in (frame.assign(min_cpgs=4, Remarks="checked"), read_atlas("Atlas.l4.tsv")):
         pd.testing.assert_frame_equal(run(atlas=atlas, methods="uxm").proportions, expected)
     with pytest.raises(InputError, match=r"The reference: .* add a column 'min_cpgs'"):
         run(atlas=frame)

@@ -167,3 +167,18 @@ def test_an_atlas_is_built_from_a_table_and_validated():
     assert list(found.types["recovered"]) == pytest.approx([1] * 3, abs=0.05) and "recovered" in found._repr_html_()
     with pytest.raises(cytosift.InputError, match="Did you mean 'per_type'"):
         cytosift.build_atlas(DONORS, LABELS, markers={"pertype": 20})
+
+
+def test_names_match_as_they_would_in_files():
+    names = {"blood": " blood ", "liver": "le\u0301", "lung": "#1"}
+    atlas = cytosift.read_atlas(LEVELS.rename(columns=names), {given: name for name, given in names.items()})
+    assert atlas.cell_types == tuple(TYPES)
+
+
+def test_results_do_not_replace_their_own_input():
+    Path("out").mkdir()
+    samples = SAMPLES[["p0"]].rename_axis("probe").to_csv(sep="\t")
+    Path("out/evidence.tsv").write_text(samples)
+    with pytest.raises(cytosift.InputError, match="is an input of these results"):
+        cytosift.deconvolve("out/evidence.tsv", LEVELS, methods="nnls").write("out")
+    assert Path("out/evidence.tsv").read_text() == samples

@@ -23,7 +23,7 @@ class ShownAsTable:
         raise NotImplementedError
 
     def __repr__(self) -> str:
-        return repr(self.to_frame())
+        return self.to_frame().to_string(max_rows=60, na_rep="", float_format="{:.3g}".format, line_width=120)
 
     def _repr_html_(self) -> str:
         return self.to_frame().to_html(max_rows=60, max_cols=60, na_rep="", float_format="{:.3g}".format, border=0)

@@ -76,7 +76,7 @@ def spread_pairs(table: MarkerTable) -> MarkerTable:
 
 def join_pairs(table: MarkerTable, path: StrPath) -> MarkerTable:
     """The reverse of `spread_pairs`."""
-    paired = [name for name in table.names if name.lower().endswith(PAIRS_ENDING)]
+    paired = [name for name in table.names if name.lower().replace(" ", "_").endswith(PAIRS_ENDING)]
     if not paired and not has_pairs(table.markers):
         return table
     remedy = f"Use the table as cytosift wrote it. To count single CpGs, remove the columns with '{PAIRS_ENDING}'"

@@ -30,6 +30,7 @@ from workflow_lib.files import StrPath
 from workflow_lib.genome.contigs import build_key
 from workflow_lib.genome.fasta import open_genome
 from workflow_lib.genome.intervals import HEADINGS, heading_key
+from workflow_lib.io.delimited import plain_name
 from workflow_lib.io.downloads import fetch, is_remote
 from workflow_lib.io.sample_tables import column_key, donor_names, purities, read_cell_types, read_per_sample
 from workflow_lib.io.spreadsheet import as_numbers, listing, read_table, write_table
@@ -49,6 +50,11 @@ def named_build(genome: StrPath | None) -> str | None:
 
 def build_of(genome: StrPath | None) -> str | None:
     return (named_build(genome) or open_genome(genome).build) if genome else None
+
+
+def as_name(heading: Any) -> str:
+    """As it would be read from a file, so that it matches the same name in a sheet."""
+    return plain_name(str(heading)).strip()
 
 
 def as_frame(given: Any, noun: str, column: str) -> pd.DataFrame:
@@ -113,7 +119,7 @@ def as_table(given: Table, depth: Table | None, noun: str) -> MarkerTable:
             table = read_marker_table(path)
         return table if depth is None else _with_depth(table, depth, noun)
     frame = as_frame(given, f"{noun} table", f"{noun}1")
-    names = [f"{noun}{n + 1}" for n in frame] if isinstance(given, np.ndarray) else [str(name) for name in frame]
+    names = [f"{noun}{n + 1}" for n in frame] if isinstance(given, np.ndarray) else list(map(as_name, frame))
     if len(set(names)) < len(names):
         raise InputError(f"The {noun} table has several columns of one name. Rename them.")
     levels = inputs.as_levels(frame.to_numpy(float, na_value=np.nan).T, f"The {noun} table")
@@ -130,7 +136,7 @@ def _with_depth(table: MarkerTable, depth: Table, noun: str) -> MarkerTable:
     if isinstance(depth, np.ndarray | list):
         reads = np.asarray(depth).T
     else:
-        frame = as_frame(depth, f"{noun} depth", table.names[0]).rename(index=str, columns=str)
+        frame = as_frame(depth, f"{noun} depth", table.names[0]).rename(index=str, columns=as_name)
         rows, names = pd.Index(table.markers["probe"]), list(table.names)
         same_rows = frame.index.equals(rows) or (frame.index.is_unique and rows.isin(frame.index).all())
         if not same_rows or not (sorted(frame) == sorted(names) or len(names) == frame.shape[1] == 1):

@@ -22,7 +22,7 @@ from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath
 from workflow_lib.genome.fasta import Genome, open_genome
 from workflow_lib.io.spreadsheet import listing
-from workflow_lib.project.arguments import PATH, LoadedAtlas, as_table, by_position, named_build
+from workflow_lib.project.arguments import PATH, LoadedAtlas, as_name, as_table, by_position, named_build
 from workflow_lib.tables import Atlas, MarkerTable
 
 log = logging.getLogger(__name__)
@@ -49,7 +49,7 @@ def call_files(given: Any, depth: Any, genome: StrPath | None, format: str | Non
         if not (len(given) and all(isinstance(path, PATH) for _, path in given.items())):
             return given
         if isinstance(given, Mapping) or not pd.api.types.is_integer_dtype(given.index):
-            if len(named := {str(name): Path(path).expanduser() for name, path in given.items()}) < len(given):
+            if len(named := {as_name(name): Path(path).expanduser() for name, path in given.items()}) < len(given):
                 raise InputError("Two call files have one name. Give each sample one file, and a name of its own.")
             return CallFiles(named)
     paths = [given] if isinstance(given, PATH) else list(given)

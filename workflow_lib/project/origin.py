@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, cast
 import pandas as pd
 
 from workflow_lib.analysis import results
-from workflow_lib.errors import raise_problems
+from workflow_lib.errors import InputError, raise_problems
 from workflow_lib.files import StrPath, sha256
-from workflow_lib.outputs import replacing_analysis
+from workflow_lib.outputs import own_files, replacing_analysis
 from workflow_lib.project.arguments import PATH, Named, as_sheet, refuse_unknown
 from workflow_lib.project.counting import CallFiles, SampleCounter
 from workflow_lib.stats.study import Study, StudySettings, check_study, read_study
@@ -87,7 +87,10 @@ def findings_of(found: Results) -> "Findings":
 
 
 def write_analysis(found: Results, folder: StrPath, *, report: bool) -> None:
-    with replacing_analysis(Path(folder).expanduser()) as draft:
+    folder = Path(folder).expanduser()
+    for path in {path.resolve() for path in own_files(folder)} & set(map(Path.resolve, found.origin.files.values())):
+        raise InputError(f"{path} is an input of these results, and would be replaced. Choose another folder.")
+    with replacing_analysis(folder) as draft:
         found.write_tables(draft)
         if report or found.origin.sheet is not None:
             from workflow_lib.stats.findings import write_findings
