@@ -1,6 +1,7 @@
 import pandas as pd
 
 from tests.workflow.projects import BISMARK, cytosift, table, write_project
+from workflow_lib.caller.usable import CORRECTIONS
 
 RUNS = ("SRR14580504", "SRR14580505")
 
@@ -39,7 +40,8 @@ def test_fast_agrees_with_the_papers_chain_on_real_reads(tmp_path, data):
 
 def test_bismark_reproduces_the_expected_calls(tmp_path, data, need):
     need(*BISMARK)
-    for both in real_reads(tmp_path, data, protocol="bismark", kit_overrides={"mask_r2": 0}):
+    uncorrected = {"kit_overrides": {"mask_r2": 0}, "calling": dict.fromkeys(CORRECTIONS, False)}
+    for both in real_reads(tmp_path, data, protocol="bismark", **uncorrected):
         assert both.eval("meth_x == meth_y and depth_x == depth_y").all()
 
 
