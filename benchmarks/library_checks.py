@@ -6,8 +6,8 @@ Molecules are drawn one by one on a genome of 1.4 Mb. As in people, X is poorer 
 and Y has a satellite that takes reads in both sexes. Coverage is uneven in the same way in every library.
 """
 
+import argparse
 import os
-import sys
 import tempfile
 from collections import defaultdict
 from dataclasses import dataclass
@@ -178,6 +178,9 @@ def main(seeds, folder):
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("seeds", type=int, nargs="?", default=20)
+    seeds = parser.parse_args().seeds
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["CYTOSIFT_CACHE"] = scratch
-        main(int(sys.argv[1]) if sys.argv[1:] else 20, scratch)
+        main(seeds, scratch)

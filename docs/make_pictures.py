@@ -11,7 +11,7 @@ from playwright.sync_api import Page, sync_playwright
 from benchmarks.report import BROWSER_FLAGS
 
 FOLDER = Path(__file__).parent / "pictures"
-WIDTH, MARGIN, COLOURS = 900, 8, 128
+WIDTH, MARGIN, COLOURS = 1000, 8, 128
 # Each picture runs from the top of one element of the report to the bottom of another.
 PICTURES = {
     "summary": ("#summary h1", "#opening"),
@@ -38,7 +38,7 @@ def main() -> None:
         browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=BROWSER_FLAGS)
         page = browser.new_page(viewport={"width": WIDTH, "height": 800}, device_scale_factor=1.5)
         page.goto(f"{report.as_uri()}#sample=pregnant_1")
-        page.evaluate("document.querySelector('nav').style.display = 'none'")
+        page.evaluate("document.querySelector('nav').style.display = 'none'; document.activeElement.blur()")
         for name, elements in PICTURES.items():
             picture(page, *elements).save(FOLDER / f"{name}.png", optimize=True)
 

@@ -1,5 +1,6 @@
 """Someone who types a page's examples in order, in a copy of the demo with the files that the manual names."""
 
+import gzip
 import os
 import shutil
 import subprocess
@@ -7,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from xopen import xopen
 
 from tests import pat_files
 from tests.manual.pages import blocks, commands
@@ -36,12 +36,17 @@ def write_tables():
 
 def write_call_files():
     Path("calls").mkdir()
-    shutil.copy("demo-data/genome.fa.gz", "genome.fa.gz")
     for name in ("control_1", "pregnant_1"):
-        calls = pd.read_parquet(f"results/calls/{name}.parquet")
-        with xopen(f"calls/{name}.cov.gz", "w", threads=0) as file:
-            for chrom, pos, meth, depth in calls[["chrom", "pos", "meth", "depth"]].itertuples(index=False):
-                file.write(f"{chrom}\t{pos + 1}\t{pos + 1}\t{100 * meth / depth}\t{meth}\t{depth - meth}\n")
+        calls = pd.read_parquet(f"results/calls/{name}.parquet").eval("pos = pos + 1").eval("unmeth = depth - meth")
+        cov = calls.eval("percent = 100.0 * meth / depth")[["chrom", "pos", "pos", "percent", "meth", "unmeth"]]
+        cov.to_csv(f"calls/{name}.cov.gz", sep="\t", header=False, index=False)
+    own = {"Chr": calls["chrom"], "Position": calls["pos"], "Strand": "+", "mC reads": calls["meth"]}
+    save(pd.DataFrame(own | {"Reads": calls["depth"]}), "counts.csv")
+    shutil.copy("calls/control_1.cov.gz", "sample.bismark.cov.gz")
+    shutil.copy("work/bam/control_1.bam", "sample.bam")
+    genome = Path(shutil.copy("demo-data/genome.fa.gz", "genome.fa.gz"))
+    for name in ("genome.fa", "hg38.fa"):
+        Path(name).write_bytes(gzip.decompress(genome.read_bytes()))
 
 
 def write_arrays():

@@ -12,7 +12,7 @@ import pytest
 import yaml
 from snakemake.cli import get_argument_parser
 
-from tests.manual.pages import PAGES, ROOT, anchors, blocks, commands, inline_code, links, words
+from tests.manual.pages import PAGES, ROOT, anchors, blocks, commands, inline_code, links, prose, words
 from workflow_lib.cli import main
 from workflow_lib.io.sample_tables import read_sheet
 from workflow_lib.project.config import complete_config
@@ -53,6 +53,7 @@ def parse_script(arguments):
         if arguments[0] == "-m":
             runpy.run_module(arguments[1], run_name="__main__")
         else:
+            assert "parse_args" in (ROOT / arguments[0]).read_text(), "without a parser, it would run in full"
             runpy.run_path(str(ROOT / arguments[0]), run_name="__main__")
 
 
@@ -126,6 +127,16 @@ def test_every_source_file_that_is_named_exists(page):
     for code in inline_code(page):
         if re.fullmatch(r"(workflow_lib|benchmarks|tests|rules|docs|envs)/[\w/]+\.\w+", code):
             assert (ROOT / code).is_file(), code
+
+
+def test_each_setting_has_one_row_and_that_is_in_the_configuration():
+    def first_cells(page):
+        tables = re.findall(r"^\| (?:Key|Option|Setting)\b.*\n((?:\|.*\n)+)", prose(page), re.M)
+        return [key for rows in tables for key in re.findall(r"^\| `([a-z][\w.]*)`", rows, re.M)]
+
+    keys = first_cells("config/README.md")
+    assert "min_depth" in keys and len(set(keys)) == len(keys)
+    assert {page for page in PAGES if first_cells(page)} == {"config/README.md"}
 
 
 def test_the_index_lists_every_page():
