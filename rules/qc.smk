@@ -150,11 +150,17 @@ rule multiqc:
         mem_mb=lambda wildcards, input, attempt: attempt * (1500 + 2 * len(input)),
         runtime=lambda wildcards, input, attempt: attempt * (10 + len(input) // 100),
         disk_mb=per_attempt(1000),
+    params:
+        # Under the fast protocol it is whichever MultiQC happens to be on PATH.
+        optional="true" if PROTOCOL == "fast" else "false",
     shell:
         r"""
         source {TOOL_JOB:q} {log:q}
         printf '%s\n' {input.own} {input.reports} >$scratch/folders
-        multiqc --no-data-dir --no-version-check --no-ai --file-list $scratch/folders \
-            --config {input.own}/config.yaml --outdir $scratch --filename multiqc.html
+        multiqc --no-data-dir --file-list $scratch/folders \
+            --config {input.own}/config.yaml --outdir $scratch --filename multiqc.html || {{
+                    {params.optional} || exit 1
+                    echo "MultiQC failed, and the run went on without it. See {log}." | tee $scratch/multiqc.html >&3
+                }}
         mv $scratch/multiqc.html {output.page}
         """

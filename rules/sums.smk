@@ -100,9 +100,9 @@ elif project.cohort:
             sums=sums_of(project.cohort),
             regions="work/regions.bed",
         output:
+            **LIBRARY_TABLES,
             counts=COUNTS,
             notes="work/notes.json",
-            **LIBRARY_TABLES,
         log:
             "logs/gather_counts.log",
         localrule: True

@@ -45,6 +45,8 @@ def write_multiqc_inputs(
         "fn_clean_exts": [{"type": "regex", "pattern": r"(_val_\d|_trimmed)(\.fq|_bismark_).*|\..*"}],
         "fn_clean_trim": [],
         "show_analysis_paths": False,
+        "no_version_check": True,
+        "no_ai": True,
         "sample_names_replace": {found: label.translate(_HARMLESS) for found, label in labels.items()},
         "sample_names_replace_exact": True,
         "module_order": ["custom_content", *({tool: {"generalstats": False}} for tool in _TOOLS)],
