@@ -17,6 +17,8 @@ from read_cohort import (
     write_library,
 )
 
+from workflow_lib.caller.usable import CORRECTIONS
+
 
 def speed(folder: Path, args: argparse.Namespace) -> None:
     """A first small sample builds the index and compiles the kernels, which a cohort pays for once."""
@@ -41,6 +43,7 @@ def real(folder: Path, args: argparse.Namespace) -> None:
     for protocol in args.protocols:
         overrides = {"mask_r2": 0} if protocol == "bismark" else {}
         settings = {"protocol": protocol, "kit_overrides": overrides, **REAL_PROJECT}
+        settings["calling"] = dict.fromkeys(CORRECTIONS, False)  # the expected counts were made without them
         project = folder / f"real-{protocol}"
         cost = run_project(project, REAL_SAMPLES, **settings)
         print(f"{protocol}: {cost.cpu:.0f} CPU s and {cost.wall:.0f} s from FASTQ to the report, index included")
