@@ -115,3 +115,23 @@ def test_a_genome_with_further_masks_has_no_published_numbering(tmp_path, human,
     (tmp_path / "a.beta").write_bytes(b"\1\2" * PUBLISHED.total)
     with pytest.raises(InputError, match="UCSC's toy, which this genome does not have"):
         read(tmp_path / "a.beta", genome_of(MASKED | {"chrX": "N" * 500 + UNMASKED["chrX"][500:]}))
+
+
+@pytest.mark.parametrize(
+    ("last", "kept"), [(("chrM", 100, 500), True), (("chrY", 9000, 9001), False)], ids=["chrM", "chrY"]
+)
+def test_a_small_or_barely_covered_last_chromosome_does_not_spoil_a_file(tmp_path, genome_of, last, kept):
+    sequences = MASKED | {"chrY": MASKED["chrY"] + "N" * 50}
+    regions = pd.concat([REGIONS, pd.DataFrame([last], columns=REGIONS.columns)])
+    counts = write_pat(path := tmp_path / "a.pat", sequences, regions)
+    if not kept:
+        rows = path.read_text().splitlines()
+        save(path, rows[: 1 + sum(not row.startswith("chrY") for row in rows)])
+    assert read(path, genome_of(sequences)) == {cpg: own for cpg, own in counts.items() if kept or cpg[0] != "chrY"}
+
+
+def test_a_file_that_was_cut_to_one_region_is_verified(tmp_path, genome_of):
+    for start in range(30_000, 55_000, 5000):
+        regions = pd.DataFrame([("chr2", start, start + 150)] * 3, columns=REGIONS.columns)
+        counts = write_pat(tmp_path / "a.pat", MASKED, regions)
+        assert read(tmp_path / "a.pat", genome_of(MASKED)) == counts

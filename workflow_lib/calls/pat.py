@@ -128,7 +128,8 @@ def _cut(part: _Patterns, rows: NDArray, start: NDArray, end: NDArray) -> Fragme
 def _verified(head: Head, numbering: Numbering) -> Iterator[_Patterns]:
     """The rows, without calls at CpGs of unknown place. Raises Misnumbered, at the latest after the last.
 
-    Human genomes of one build differ most on chrY and chrM, so those wait for a verdict of their own.
+    Genomes of one build differ most on chrY and chrM, which may also have few rows, so those
+    wait for a verdict of their own.
     """
     genome, known = numbering.genome, lru_cache(1)(lambda chrom: numbering.positions(chrom) >= 0)
     main, late = RowsSeen(numbering), RowsSeen(numbering)
@@ -146,26 +147,29 @@ def _verified(head: Head, numbering: Numbering) -> Iterator[_Patterns]:
         return _Span(chrom, numbers, numbers.start + 1, problem)
 
     for part in _patterns(head, span):
-        is_late = genome.build and contig_key(part.chrom) in ("y", "m", "")
+        is_late = contig_key(part.chrom) in ("y", "m", "")
         low, high = part.first.min(), (part.first + part.length).max()
         if is_late and (low < 0 or high > len(numbering.chroms.get(part.chrom, ()))):
             late_fits = False
             continue
-        (late if is_late else main).add(part.chrom, part.first, part.length, known(part.chrom))
+        (late if is_late else main).add(part.chrom, part.first, part.length, part.copies, known(part.chrom))
         if not known(part.chrom)[low:high].all():
             part.calls[~known(part.chrom)[ranges(part.first, part.length)]] = _UNCALLED
         if is_late:
             waiting.append(part)
         else:
             yield part
-    if not main.bear_out(near_ends=True):
+    late_fits = late_fits and late.bear_out(near_ends=False)
+    # With the genome's own numbering as the only one, chrY and chrM also vouch for all that comes before them.
+    vouched = late and late_fits and not (main and genome.build)
+    if not (vouched or (main and main.bear_out(near_ends=True))):
         raise Misnumbered(
             f"{head.path}: its CpG numbers cannot be verified on this genome. Its rows neither reach the chromosomes' "
             "ends nor fit the distances between the genome's CpGs, so it is on another build, was numbered with other "
             f"masking, or has too few rows. {_SAME_FASTA} If this is it, give the whole .pat file, or its .beta file."
         )
     numbering.announce(head.path)
-    if late_fits and late.bear_out(near_ends=False):
+    if late_fits:
         yield from waiting
     else:
         log.warning("%s: chrY and chrM are left out, since their CpG numbers cannot be verified.", head.path)
