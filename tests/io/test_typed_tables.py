@@ -4,7 +4,7 @@ import os
 
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from tests.workflow.projects import cytosift, table, write_calls_cohort, write_project
@@ -37,7 +37,7 @@ def saved(tmp_path):
             ("liver", other)
             for other in ("liver.", WIDE_LIVER, "Liver", "liver?", "<i>liver</i>", "'liver'", "liv\u0435r", "livér")
         ),
-        *(("T cell", other) for other in ("t_cell", "T-cell", "Tcell", "T  cells", "T - cell")),
+        *(("T cell", other) for other in ("t_cell", "T-cell", "Tcell", "T - cell")),
         ("P01", "p-1"),
         ("WT", "wt"),
     ],
@@ -57,8 +57,21 @@ def test_names_that_differ_on_purpose_stay_apart():
     assert list(clashes([*names.split(), "HER2-low", "HER2+low", "ER- PR+", "ER PR+", "day -1", "day 1"])) == []
 
 
+@pytest.mark.parametrize("pair", [("T1", "T.1"), ("D-7", "D7"), ("day-1", "day 1"), ("c_-7", "c_7")])
+def test_a_dot_or_a_minus_makes_another_group_but_not_another_person(pair):
+    for column, problems in (("group", 0), ("subject", 1)):
+        assert len(check_study(pd.DataFrame({"sample": ["a", "b"], column: pair}), StudySettings())) == problems
+
+
+def test_numbers_keep_their_marks_and_people_have_no_plural():
+    assert not list(clashes(["1.5", "15", "1-5", ".5", "5", "1.05", "1:10", "1.10", "stage I", "stage II"]))
+    assert list(clashes(["1.5", "1,5", "T cell", "T  cells"])) == [("1.5", "1,5"), ("T cell", "T  cells")]
+    assert not list(clashes(["Evans", "Evan"], identifiers=True))
+
+
 @given(st.text("abcXYZ123", min_size=1), st.sampled_from([".", ",", " ", "\u200b", "*", "_"]))
 def test_a_stray_mark_makes_no_new_name(name, mark):
+    assume(not (mark == "." and name[0].isdecimal()))  # .5 is not 5
     assert name_key(name + mark) == name_key(mark + name.upper()) == name_key(name)
 
 
@@ -70,6 +83,8 @@ def test_a_stored_atlas_opens_whatever_its_spellings(saved, caplog):
 def test_a_likely_typing_error_is_pointed_out(caplog):
     warn_of_typing_errors(["control", "contorl", "tumour", "tumor", "Blood-B", "Blood-T", "stageA", "stageB"], "group")
     assert [record.args[:2] for record in caplog.records] == [("control", "contorl"), ("tumour", "tumor")]
+    warn_of_typing_errors(["T1", "T.1", "1.5", "15"], "group")
+    assert [record.args[:2] for record in caplog.records[2:]] == [("T1", "T.1")]
 
 
 @pytest.mark.parametrize(

@@ -89,7 +89,7 @@ def load_sheet(path: str, required: tuple[str, ...], config: Config, sources: So
         if row["sample"] not in config["exclude_samples"]:
             by_name.setdefault(row["sample"], []).append((line, row))
 
-    for one, other in clashes(by_name):
+    for one, other in clashes(by_name, identifiers=True):
         log.warning(
             "%s: '%s' and '%s' count as two samples. If they are lanes of one, spell them alike.", path, one, other
         )

@@ -212,7 +212,7 @@ def _level_problems(values: pd.Series, column: str, columns: StudySettings) -> I
     if column != columns.subject and len(levels) > MAX_LEVELS:
         yield f"statistics: '{column}' has {len(levels):,} different values; the limit is {MAX_LEVELS}. Merge some."
     lines = dict(zip(levels, levels.index, strict=True))
-    for first, level in clashes(levels):
+    for first, level in clashes(levels, identifiers=column == columns.subject):
         yield f"line {lines[level]}: {column} is '{level}' here but '{first}' above. {advice(first, level)}"
     if column != columns.subject:
         warn_of_typing_errors(levels, "group")
