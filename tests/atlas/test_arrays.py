@@ -46,6 +46,11 @@ def matrix(columns):
         "b.Methylated.signal=Bm,b.Unmethylated.signal=Bu,Detection Pval=Bp",
         "TargetID=id,a.Signal_A=Au,a.Signal_B=Am,b.SignalA=Bu,b.SignalB=Bm,b.Pval=Bp",
         "IlmnID=id,Meth_a=Am,Meth_b=Bm,Unmeth_a=Au,Unmeth_b=Bu,DetP_a=Ap,DetP_b=Bp",
+        "ID_REF=id,a=A,b=B,Detection Pval=Ap,Detection Pval=Bp",
+        "ID_REF=id,a=A,Detection Pval 1=Ap,b=B,Detection_Pval_2=Bp",
+        "ID_REF=id,a=A,a (Detection Pval)=Ap,b=B,bDetection Pval=Bp",
+        "ID_REF=id,a=A,a_pOOBAH=Ap,b=B,Detection=Bp",
+        "TargetID=id,a.AVG_Beta=A,a.Dectection Pval=Ap,b.AVG_Beta=B,b.Detection Pval=Bp,b.Delta Beta=A",
     ],
 )
 @pytest.mark.parametrize("report", [False, True])
@@ -56,6 +61,11 @@ def test_only_levels_are_samples_and_failed_probes_are_missing(saved, columns, r
     assert is_marker_table(path)
     assert (table.names, tuple(table.markers["probe"]), table.depth) == (("a", "b"), CELLS["id"], None)
     assert_allclose(table.levels, [[0.25, 0.6], [0.5, np.nan]])
+
+
+def test_an_export_is_known_by_its_heading_whatever_its_probes_are_called(saved):
+    table = read_marker_table(saved("TargetID,ProbeID,a.AVG_Beta,CHROMOSOME\nAATK_E63_R,2976,0.6,17\n"))
+    assert (table.names, list(table.markers["probe"])) == (("a",), ["AATK_E63_R"])
 
 
 @pytest.mark.parametrize("names", [("pancreas_beta", "beta cell"), ("Methylated control", "Unmethylated control")])
@@ -70,7 +80,7 @@ def test_names_that_sound_like_an_arrays_columns_are_kept(saved, names, more):
     [
         ("ID_REF=id,a Methylated signal=Am,a Detection Pval=Ap", "only one of the methylated and the unmethylated"),
         ("ID_REF=id,a=A,c Detection Pval=Ap", "unclear whose detection p-values"),
-        ("ID_REF=id,a=A,b=B,Detection Pval=Ap,Detection Pval=Bp", "unclear whose detection p-values"),
+        ("ID_REF=id,a=A,b=B,c=B,Detection Pval=Ap,Detection Pval=Bp", "unclear whose detection p-values"),
         ("ID_REF=id,a=A,Detection Pval=n", "holds no detection p-values"),
         ("ID_REF=id,a Detection Pval=Ap", "no beta values"),
         ("probe=id,a_methylated=n,a_unmethylated=n", "Read counts need"),

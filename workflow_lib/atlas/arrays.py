@@ -23,18 +23,22 @@ MANY_FAILED = 0.05
 MIN_SIGNAL = 300  # a typical probe gives thousands; read counts are far lower
 # What a column holds, by the words that stand after or before the sample's name. `~` is any separator or none.
 _WORDS = {
-    "p": "(?:detection|detect|det)~p~(?:val(?:ue)?s?)?|p~val(?:ue)?s?|p~det(?:ection)?",
+    "p": "(?:dec?tection|detect|det|poobah)~p~(?:val(?:ue)?s?)?|p~val(?:ue)?s?|p~det(?:ection)?|detection|poobah",
     "unmethylated": "(?:signal~)?un~meth(?:ylated)?(?:~(?:signal|intensity|intensities))*|signal~a",
     "methylated": "(?:signal~)?meth(?:ylated)?(?:~(?:signal|intensity|intensities))*|signal~b",
     "other": "(?:total~)?intensity|(?:avg~)?n~beads(?:~[ab])?|(?:bead|array)~stderr(?:~[ab])?|narrays"
-    "|signal~(?:red|grn|green|cy3|cy5)|(?:min|max|range|stdev)~beta|m~values?",
+    "|signal~(?:red|grn|green|cy3|cy5)|(?:min|max|range|stdev|delta)~beta|m~values?",
     "beta": "(?:(?:avg|average)~)?betas?(?:~values?)?",
 }
 _SIGNALS = ("methylated", "unmethylated")
 _PATTERNS = [
     (role, re.compile(form.replace("WORDS", words).replace("~", "[ ._-]*"), re.IGNORECASE))
     # R and pandas number a heading that is repeated.
-    for form in (r"(?:WORDS)(?:\.+\d+)?()", r"(.+?)[ ._:-]+(?:WORDS)", r"(?:WORDS)[ ._:-]+(.+)")
+    for form in (
+        r"(?:WORDS)(?:\.+\d+)?()",
+        r"(.+?)(?:[ ._:(\[-]+|(?=detection))(?:WORDS)[)\]]?",
+        r"(?:WORDS)[ ._:(\[-]+(.+?)[)\]]?",
+    )
     for role, words in _WORDS.items()
 ]
 
@@ -117,13 +121,19 @@ def _role(heading: str) -> tuple[str | None, str]:
 
 
 def _attach_p_values(table: Table, samples: dict[str, dict[str, int]], stems: dict[int, str]) -> None:
-    """GEO's template names no sample in these headings, and puts each after its sample's other columns."""
+    """GEO's template names no sample in these headings, and puts each after its sample's other columns.
+
+    If every sample has one, they stand in the samples' order, be they numbered or gathered at the end.
+    """
     owner = {column: name for name, roles in samples.items() for column in roles.values()}
     by_key = {name_key(name): name for name in samples}
     step = 1 if stems and min(stems) < min(owner) else -1
+    in_order = dict(zip(stems, samples, strict=True)) if len(stems) == len(samples) else {}
     for column, stem in stems.items():
         beside = next((owner[at] for at in range(column, column + 9 * step, step) if at in owner), None)
-        name = stem if stem in samples else by_key.get(name_key(stem)) if stem else beside
+        name = stem if stem in samples else by_key.get(name_key(stem))
+        if name is None and (not stem or stem.isdecimal()):
+            name = in_order.get(column, beside)
         if name is None or "p" in samples[name]:
             _refuse(table, f"it is unclear whose detection p-values column {column + 1}, '{table.header[column]}', "
                     "holds. Head it 'NAME Detection Pval', with the sample's name, or remove it.")  # fmt: skip

@@ -21,7 +21,8 @@ from workflow_lib.tables import REGION
 
 log = logging.getLogger(__name__)
 
-PROBE_HEADINGS = ("probe", "probe_id", "probeid", "id_ref", "ilmnid", "targetid", "cpg", "cpgs")
+_ARRAY_HEADINGS = ("id_ref", "ilmnid", "targetid")  # these head probes, whatever their ids look like
+PROBE_HEADINGS = ("probe", "probe_id", "probeid", *_ARRAY_HEADINGS, "cpg", "cpgs")
 PROBE_ID = r"(cg|rs)\d{4,}\w*|ch\.\w+\.\w+"
 # Columns that describe the marker, unless they hold levels: a sample too may be called Gene.
 ANNOTATION = re.compile(
@@ -72,12 +73,12 @@ def find_blocks(table: Table) -> list[Block]:
     placing = [
         c for c, key in enumerate(keys) if any(key in names for names in HEADINGS) and not holds_levels(table, c)
     ]
-    if placing and not holds_probes(table, probe[0] if probe else 0):
+    key = probe[0] if probe else 0
+    if placing and keys[key] not in _ARRAY_HEADINGS and not holds_probes(table, key):
         _refuse_header(table, f"found {listing(header)}, but regions need the columns chrom, start and end.")
     if re.fullmatch(PROBE_ID, header[0]) or (header[0] and not probe and re.fullmatch(r"0[.,]\d{3,}", header[-1])):
         _refuse_header(table, f"'{header[0]}' stands where the header should. Probes go in rows and samples in "
                        "columns, under a header that names the samples.")  # fmt: skip
-    key = probe[0] if probe else 0
     if holds_levels(table, key):
         _refuse_header(table, f"'{header[key]}' holds levels. Put the probe ids, or chrom, start and end, before it.")
     return [_block(table, (key,), range(len(header)), {key, *ids, *placing, *([] if header[0] else [0])})]
