@@ -72,7 +72,7 @@ def test_epic_v2_replicate_probes_are_averaged():
         (table([(chrom, start + 1, end) for chrom, start, end in WINDOWS]), "off by one"),
         (table([(chrom, start + 5000, end + 5000) for chrom, start, end in WINDOWS]), "same genome build"),
         (table([(chrom, start + 50, end - 50) for chrom, start, end in WINDOWS]), "other bounds"),
-        (table([("NC_000001.11", 100, 601)]), "No contig matches"),
+        (table([("NT_187361.1", 100, 601)]), "No contig matches"),
         (table(["cg1"]), "without a manifest"),
         (table(WINDOWS[:1] * 2, [0.1, 0.2]), "chr1:100-601 is listed more than once"),
     ],
@@ -80,6 +80,13 @@ def test_epic_v2_replicate_probes_are_averaged():
 def test_mismatch_is_explained(samples, message):
     with pytest.raises(InputError, match=message):
         match_markers(samples, atlas(WINDOWS))
+
+
+def test_accessions_match_the_chromosomes_names():
+    names = {"NC_000001.11": "chr1", "NC_000023.10": "X", "CM000686.2": "chrY", "NC_012920.1": "chrM"}
+    samples = table([(name, 100, 601) for name in names], [0.1, 0.2, 0.3, 0.4])
+    matched, _ = match_markers(samples, atlas([(name, 100, 601) for name in reversed(names.values())]))
+    assert_allclose(matched.levels, [[0.4, 0.3, 0.2, 0.1]])
 
 
 def test_a_chance_overlap_is_no_match():

@@ -97,15 +97,57 @@ def test_5hmc_rows_are_never_read_as_5mc(tmp_path, sequences, genome, sites, wri
         read(save(tmp_path / "alone", others), genome)
 
 
+@pytest.mark.parametrize("code", ["5hmc", "HMC", "5-hmC", "C+h", "5hmC_CpG", "hydroxymethyl"])
+def test_5hmc_in_other_spellings(tmp_path, genome, sites, code):
+    with pytest.raises(InputError, match="none for 5mC"):
+        read(save(tmp_path / "a", [row.replace("modC", code) for row in lines("biomodal bedmethyl", sites)]), genome)
+
+
+def islands_and_lone_cpgs(in_islands, elsewhere, depth=20):
+    rng = np.random.default_rng(0)
+    pos = np.cumsum([4] * 500 + [150] * 3000)
+    meth = rng.binomial(depth, np.append(np.resize(in_islands, 500), np.resize(elsewhere, 3000)))
+    return [Site("chr1", int(p), "+", int(m), depth) for p, m in zip(pos, meth, strict=True)]
+
+
+@pytest.mark.parametrize(
+    ("in_islands", "elsewhere", "depth"),
+    [(0.01, [0.02] * 9 + [0.85], 20), (0.01, 0.1, 1), (0.003, 0.003, 20), (0.03, 0.03, 20)],
+    ids=["promoter capture", "shallow RRBS", "unmethylated control", "poorly converted control"],
+)
+def test_a_low_level_alone_is_no_sign_of_5hmc(tmp_path, in_islands, elsewhere, depth):
+    low = islands_and_lone_cpgs(in_islands, elsewhere, depth)
+    assert read(save(tmp_path / "a", lines("methyldackel merged", low)), None) == merged(low)
+
+
+@pytest.mark.parametrize("score", [lambda m, d: 1000 * m // d, lambda m, d: min(10 * d, 1000), lambda m, d: 2000])
+def test_a_bedmethyl_with_another_score_is_not_modbam2beds(tmp_path, genome, sites, score):
+    rows = (f"{c} {p} {p + 1} 5mC {score(m, d)} {s} 1 2 0,0,0 {d} {100 * m / d:.2f}" for c, p, s, m, d in sites if d)
+    assert read(table(tmp_path / "a", *rows), genome) == merged(sites)
+
+
+def test_headings_overrule_a_formats_shape(tmp_path, genome, sites):
+    for counts in ("unmethylated methylated", "methylated coverage"):
+        with pytest.raises(InputError, match="Name the columns"):
+            read(table(tmp_path / "a", f"chr pos strand {counts} context tri", *lines("report", sites)), genome)
+    path = table(tmp_path / "a", "chr pos strand meth_cov unmeth_cov context tri", *lines("report", sites))
+    assert read(path, genome) == merged(sites)
+    # Without its genotypes, rastair's table has the shape of a bedMethyl.
+    rows = (f"{c} {p} {p + 1} . 0.5 {s} {d - m} {m} 7 2 {d + 9}" for c, p, s, m, d in sites)
+    header = "#chr start end name beta_est strand unmod mod no_snp snp coverage"
+    assert read(table(tmp_path / "a", header, *rows), genome) == merged(sites)
+    assert read(save(tmp_path / "a", ["Chr Position N X", *lines("dss", sites)[1:]]), genome) == merged(sites)
+
+
 def test_biomodals_5hmc_is_known_by_its_name_or_its_level(tmp_path, genome, sites):
     for name in ("a.CG.num_hmc_cxreport.txt.gz", "a.genome.hmc_bismark.bed.gz", "a.CG.hmc.bed"):
         with pytest.raises(InputError, match="5hmC, by its name"):
             read(save(tmp_path / name, lines("report", sites)), genome)
-    for name in ("a.CG.num_modc_cxreport.txt.gz", "HMC_1.cov", "5hmC_study.cov"):
+    for name in ("a.CG.num_modc_cxreport.txt.gz", "HMC_1.cov", "5hmC_study.cov", "hmc_bismark_bt2.bismark.cov"):
         assert read(save(tmp_path / name, lines("report", sites)), genome) == merged(sites)
     with pytest.raises(InputError, match="'n_5hmc' counts 5hmC"):
         read(table(tmp_path / "a", "chr start end percent n_5hmC n_C", *lines("cov", sites)), genome)
-    low = [Site("chr1", 150 * number, "+", number % 2, 20) for number in range(3000)]
+    low = islands_and_lone_cpgs(0.005, 0.04)
     with pytest.raises(InputError, match="as in a file of 5hmC"):
         read(path := save(tmp_path / "renamed", lines("methyldackel merged", low)), None)
     assert read(path, None, format="bedgraph-merged") == merged(low)

@@ -25,23 +25,29 @@ def check_controls(source: str, levels: Mapping[str, tuple[float, int]]) -> None
             )
 
 
-def _by_density(blocks: Sequence[CpGCounts]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+def _by_density(blocks: Sequence[CpGCounts], min_depth: int = 1) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """The levels of CpGs in islands, and of lone ones."""
     dense, lone = [np.zeros(0)], [np.zeros(0)]
     for block in blocks:
         level, span = (block.meth / block.depth)[2:-2], block.pos[4:] - block.pos[:-4]
-        dense.append(level[span < 30])
-        lone.append(level[span > 400])
+        deep = block.depth[2:-2] >= min_depth
+        dense.append(level[deep & (span < 30)])
+        lone.append(level[deep & (span > 400)])
     return np.concatenate(dense), np.concatenate(lone)
 
 
 def check_not_hmc(source: str, blocks: Sequence[CpGCounts], format: str) -> None:
-    """Outside the brain 5hmC stays far below 20%, and even a tumour's 5mC stays above it."""
-    in_islands, elsewhere = _by_density(blocks)
-    if len(elsewhere) >= MIN_SITES and elsewhere.mean() < 0.2 and not (len(in_islands) and in_islands.mean() > 0.2):
+    """5hmC is a thin, even layer that spares islands. A low mean alone does not show it.
+
+    Captures of promoters or islands have some methylated CpGs, and unmethylated DNA has the same few calls everywhere.
+    """
+    in_islands, elsewhere = _by_density(blocks, min_depth=4)
+    if len(elsewhere) < MIN_SITES or len(in_islands) < MIN_SITES / 20:
+        return
+    if max(0.01, 1.5 * in_islands.mean()) < elsewhere.mean() < 0.2 and np.mean(elsewhere >= 0.75) < 0.01:
         raise InputError(
-            f"{source}: only {elsewhere.mean():.0%} of the calls outside CpG islands are modified, as in a file of "
-            f"5hmC. {GIVE_5MC} If this is 5mC of unmethylated DNA, set `format` to {format}."
+            f"{source}: only {elsewhere.mean():.0%} of the calls outside CpG islands are modified, and hardly any CpG "
+            f"in most of its reads, as in a file of 5hmC. {GIVE_5MC} If this is 5mC, set `format` to {format}."
         )
 
 

@@ -21,12 +21,14 @@ _PER_READ = {
     "mod_cpgs": "Give the BED file of `rastair call`.",
     "forward_read_position": "Give the BED file of `modkit pileup`.",
 }
+# What a heading says that its column counts. The first that fits decides.
+_COUNT_WORDS = {"unmeth": r"(un|non|not)[ _.-]?(meth|mod)", "meth": "meth|mod", "depth": "cov|depth|total"}
 
 
 def has_call_headings(headings: Iterable[str]) -> bool:
     """Whether a header is a caller's, although it starts as a table of samples does."""
     found = {heading.lower() for heading in headings}
-    return bool(found & {*_PER_SITE, *_PER_READ} or _dss_chrom(found))
+    return bool(found & {*_PER_SITE, *_PER_READ} or _dss_columns(found))
 
 
 def candidate_layouts(head: Head, format: str | None) -> tuple[Head, list[Layout]]:
@@ -37,10 +39,13 @@ def candidate_layouts(head: Head, format: str | None) -> tuple[Head, list[Layout
         return head, [layout]
     for heading in _PER_READ.keys() & head.headings:
         raise InputError(f"{head.path} has a row for each read, not counts for each CpG. {_PER_READ[heading]}")
-    if format in (None, "dss", "dss-zero") and (chrom := _dss_chrom(head.headings)):
-        head, layout = named_layout(head, f"chrom={chrom} pos=pos depth=n meth=x")
+    if format in (None, "dss", "dss-zero") and (columns := _dss_columns(head.headings)):
+        head, layout = named_layout(head, columns)
         layouts = [replace(layout, name="dss"), replace(layout, name="dss-zero", base=0)]
         return head, _of_5mc(head, [layout for layout in layouts if format in (None, layout.name)])
+    if format in (None, "rastair") and "beta_est" in head.headings and "genotype" not in head.headings:
+        head, layout = named_layout(head, "chrom=1 start=start strand=strand meth=mod unmeth=unmod")
+        return head, [replace(layout, name="rastair")]
     if "beta_est" in head.header and not head.line.rstrip("\r\n").endswith("\t"):
         head = head.by_delimiter()  # rastair may leave that column empty
     if kind := re.search(r'description=".* (CH[GH]) (merged )?(methylation|logit)', head.header):
@@ -58,13 +63,31 @@ def candidate_layouts(head: Head, format: str | None) -> tuple[Head, list[Layout
     if len(layouts) > 1 and len(head.fields) == 5:
         layouts = [_level_or_count(head, *layouts)]
     _check_levels(head, layouts[0])
+    if format is None:
+        _check_headings(head, layouts[0])
     return head, _of_5mc(head, layouts)
 
 
-def _dss_chrom(headings: Iterable[str]) -> str | None:
-    """The heading over the chromosomes, if the others are DSS's."""
+def _dss_columns(headings: Iterable[str]) -> str | None:
+    """The `format` that names the columns, if the headings are DSS's."""
     found = set(headings)
-    return min(found & {"chr", "chrom", "chromosome", "seqnames"}, default=None) if {"pos", "n", "x"} <= found else None
+    chrom, pos = found & {"chr", "chrom", "chromosome", "seqnames"}, found & {"pos", "position"}
+    return f"chrom={min(chrom)} pos={min(pos)} depth=n meth=x" if chrom and pos and {"n", "x"} <= found else None
+
+
+def _check_headings(head: Head, layout: Layout) -> None:
+    """With no level beside them, counts in another order than the format's would pass."""
+    headings = head.headings
+    if layout.level is not None or not headings or not re.search("pos|start|begin", headings[layout.pos]):
+        return
+    others = {layout.meth[0]: ("unmeth", "depth"), layout.unmeth: ("meth", "depth"), layout.depth: ("unmeth",)}
+    for column, heading in enumerate(headings):
+        counted = next((role for role, words in _COUNT_WORDS.items() if re.search(words, heading)), None)
+        if counted in others.get(column, ()):
+            raise InputError(
+                f"{head.path} has the shape of {layout.name}, but its column {column + 1} is headed '{heading}', which "
+                f"that format does not have there. Name the columns in `format`, as in '{EXAMPLE}'."
+            )
 
 
 def _of_5mc(head: Head, layouts: list[Layout]) -> list[Layout]:
@@ -77,10 +100,19 @@ def _of_5mc(head: Head, layouts: list[Layout]) -> list[Layout]:
 
 
 def _by_score(head: Head, encode: Layout, modbam2bed: Layout) -> Layout:
-    """A bedMethyl's score repeats its depth up to 1,000. modbam2bed's says how much of that depth has a call."""
-    columns = next(read_chunks(head, contig=0, numbers=[4, 9])).numbers
-    repeats_depth = (columns[4] == np.minimum(columns[9], 1000)).all() or not columns[4].any()
-    return encode if repeats_depth else modbam2bed
+    """modbam2bed's score says how much of the depth has a call. Others repeat the depth or the level there."""
+    chunk = next(layout_chunks(head, modbam2bed))
+    score, depth, level = (chunk.numbers[column] for column in (4, 9, 10))
+    if (score == np.minimum(depth, 1000)).all() or not 0 < score[depth > 0].max(initial=0) <= 1000:
+        return encode
+    if np.isnan(level[depth > 0]).any():  # all of the site's reads were filtered
+        return modbam2bed
+
+    def misfit(layout: Layout) -> float:
+        meth, called = counts(chunk, layout)
+        return float(np.nansum(np.abs(level / 100 - meth / np.maximum(called, 1))))
+
+    return min(modbam2bed, encode, key=misfit)
 
 
 def _fits(layout: Layout, fields: list[str]) -> bool:

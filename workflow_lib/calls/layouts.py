@@ -99,6 +99,7 @@ LAYOUTS = (
 STRANDS = {"+": PLUS, "F": PLUS, "-": MINUS, "R": MINUS, ".": BOTH, "*": BOTH}
 BASES = {"C": PLUS, "G": MINUS}
 _STRAND_OF_LETTER = {letter.encode(): strand for letter, strand in (STRANDS | BASES).items()}
+_NO_VARIANT = (b"C/C", b"G/G", b"0/0", b".")
 _CPG_CODES = (*CODES, b"m,CG,0", b"C,CG,0")  # with several motifs, modkit names each
 
 
@@ -215,7 +216,7 @@ def _contexts(chunk: Chunk, layout: Layout) -> tuple[NDArray[np.bool_], NDArray[
         return every, chunk.words[layout.context].map(lambda context: context.upper().startswith((b"CG", b"CPG")))
     if layout.genotype is not None:
         # TAPS reads a methylated C as T, so a T allele would count as methylation.
-        wanted = chunk.words[layout.genotype].map(lambda alleles: alleles in (b"C/C", b"G/G", b"."))
+        wanted = chunk.words[layout.genotype].map(lambda alleles: alleles in _NO_VARIANT)
         if novelty := _novelty(layout):
             wanted &= chunk.words[novelty].map(lambda word: word != b"NEW")
         return wanted, every

@@ -6,11 +6,14 @@ from pathlib import Path
 from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath
 
-CODES = (b"m", b"C", b"5mC", b"modC")  # of 5mC, and of any modified C
+CODES = (b"m", b"C", b"5mC", b"5mc", b"27551", b"modC")  # of 5mC, and of any modified C
 # The SAM specification's letters and ChEBI numbers, and the names that modbam2bed and biomodal give them.
-_OTHER_CODES = re.compile(rb"([hfcaogebn]|7679[234]|21839|28871|5?(hmC|fC|caC|hmU)|6mA|4mC|mod[AGTUN])(,.*)?")
+_OTHER_CODES = re.compile(
+    rb"((C\+)?[hfc]|[Haogebn]|7679[234]|21839|28871|mod[AGTUN])(,.*)?"
+    rb"|(?i:(5-?)?(hmC|fC|caC|hmU)|6mA|m6A|4mC|(5-?)?hydroxy[a-z]*)([,_:]C[GHp]\w*.*)?"
+)
 # biomodal writes one file for each modification, alike but for this word. A sample may well be called HMC.
-_HMC_FILE = re.compile(r"(^|[._])5?hmc_(cxreport|bismark|bedmethyl|quant)|\.5?hm[cC]\.")
+_HMC_FILE = re.compile(r"(^|[._])5?hmc_(cxreport|bismark\.|bedmethyl|quant)|\.5?hm[cC]\.")
 GIVE_5MC = "Give the calls of 5mC, or of 5mC and 5hmC together (modC), which is what bisulfite measures."
 
 

@@ -1,4 +1,4 @@
-"""Names of contigs and builds, under either convention."""
+"""Names of contigs and builds, under any convention."""
 
 import re
 from collections.abc import Iterable
@@ -8,12 +8,18 @@ _SPIKE_INS = re.compile(
     r"(?P<lambda>lamb?da|^l$|j02459|nc_?001416|gi\|(215104|9626243)\b)"
     r"|(?P<puc19>puc[-_.]?19|^puc$|m77789|l09137|x02514|gi\|20141090\b)"
 )
+# The human chromosomes' RefSeq and GenBank accessions. Builds differ only in the version that follows the dot.
+_ACCESSIONS = {"nc_012920": "m", "j01415": "m"} | {
+    accession: key
+    for number, key in enumerate([*map(str, range(1, 23)), "x", "y"])
+    for accession in (f"nc_{1 + number:06}", f"cm{663 + number:06}")
+}
 
 
 def contig_key(name: str) -> str:
-    """What `chr1` and `1`, or `chrM` and `MT`, have in common."""
+    """What `chr1`, `1` and `NC_000001.11`, or `chrM` and `MT`, have in common."""
     key = name.lower().removeprefix("chr")
-    return "m" if key == "mt" else key
+    return "m" if key == "mt" else _ACCESSIONS.get(key.partition(".")[0], key)
 
 
 def build_key(build: str) -> str:

@@ -52,7 +52,7 @@ class Head:
         return [""] * (len(self.fields) - len(names)) + names if names else []
 
     def _split(self, line: str) -> list[str]:
-        if self.delimiter is None:
+        if self.delimiter is None or self.delimiter not in line:  # a typed header may have spaces above tabs
             return _fields(line, self.separators)
         return [field.strip(' "\r\n') for field in line.split(self.delimiter)]
 
