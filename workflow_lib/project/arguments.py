@@ -38,6 +38,7 @@ from workflow_lib.tables import Atlas, MarkerTable
 
 Named: TypeAlias = StrPath | pd.DataFrame | pd.Series | Mapping[Any, Any]
 Table: TypeAlias = Named | np.ndarray
+Samples: TypeAlias = Table | Iterable[StrPath]
 Reference: TypeAlias = Table | Atlas
 PATH = str | os.PathLike
 IN_MEMORY = pd.DataFrame | pd.Series | Mapping
