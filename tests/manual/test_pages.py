@@ -66,7 +66,7 @@ PARSERS = {"cytosift": parse_cytosift, "snakemake": parse_snakemake, "python": p
 
 @every_page
 def test_every_block_says_what_it_is(page):
-    assert {block.language for block in blocks(page)} <= {"", "bash", "python", "yaml", "text", "snakemake"}
+    assert {block.language for block in blocks(page)} <= {"bash", "python", "yaml", "text", "snakemake"}
     assert (ROOT / page).read_text().count("```") == 2 * len(blocks(page))
 
 
