@@ -73,6 +73,14 @@ def test_svr_minimises_its_loss():
     np.testing.assert_allclose(regression._svr(reference.T, levels, 10), best.x[:4], atol=1e-4)
 
 
+def test_svr_warns_where_its_intercept_can_stand_for_an_equal_mixture(caplog):
+    fit_regression("svr", TRUTH[1] @ REFERENCE, None, REFERENCE)
+    assert not caplog.text
+    even = np.where(np.arange(30) % 3 == np.arange(3)[:, None], 0.1, 0.9)
+    fit_regression("svr", [0.75, 0.2, 0.05] @ even, None, even)
+    assert "same sum at every marker" in caplog.text
+
+
 def test_qp_keeps_the_sum_at_most_one_before_scaling():
     for levels, expected in (([0.9, 0.5], [0.7, 0.3]), ([0.3, 0.1], [0.75, 0.25])):
         np.testing.assert_allclose(fit_regression("qp", levels, None, np.eye(2)).proportions[0], expected)

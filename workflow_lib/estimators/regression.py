@@ -1,5 +1,6 @@
 """The regressions that the CelFiE and EMeth papers compare themselves with."""
 
+import logging
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -13,12 +14,15 @@ from workflow_lib.errors import InputError, suggest
 from workflow_lib.estimators import inputs
 from workflow_lib.estimators.simplex import Floats, as_proportions, one_thread, solve_quadratic
 
+log = logging.getLogger(__name__)
+
 METHODS = ("nnls", "ls", "projection", "rls", "svr", "qp")
 HUBER_LIMIT = 1.345  # in robust standard deviations; the default of MASS::rlm and of statsmodels
 SVR_COSTS = (0.01, 0.1, 1.0, 10.0)
 SVR_TUBE = 0.1  # in standard deviations of the sample's levels, as in the R package e1071
 SVR_GAP = 1e-7  # from the least loss, for each marker
 SVR_FOLDS = 5
+SVR_EVEN = 0.03  # the variance of an equal mixture over the markers, relative to that of independent types
 SVR_TRIAL_SAMPLES = 5
 LEVEL_MARGIN = 1e-3  # a level of 0 or 1 would make one miscalled read impossible
 
@@ -62,6 +66,7 @@ def fit_regression(
     else:
         solve: Callable[[Floats, Floats], Floats]
         if method == "svr":
+            _warn_if_even(reference[:, usable])
             solve = partial(_svr, cost=_svr_cost(reference, observed, seen & np.reshape(trusted, (-1, 1)), seed))
         else:
             solve = {"nnls": _nnls, "ls": _least_squares, "qp": _quadratic, "rls": _huber}[method]
@@ -160,6 +165,15 @@ def _svr(design: Floats, levels: Floats, cost: float) -> Floats:
             below + step * d_below,
         )
     return w[:-1]
+
+
+def _warn_if_even(reference: Floats) -> None:
+    """If an equal mixture is flat, adding the same to every coefficient changes only the intercept."""
+    if len(reference) * reference.mean(axis=0).var() < SVR_EVEN * reference.var(axis=1).mean():
+        log.warning(
+            "The cell types' levels have nearly the same sum at every marker, which svr cannot tell from its "
+            "intercept. Its proportions may be far off with this atlas, so use another method."
+        )
 
 
 def _svr_cost(reference: Floats, observed: Floats, seen: np.ndarray, seed: int) -> float:
