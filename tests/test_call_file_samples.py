@@ -196,10 +196,15 @@ def test_check_refuses_controls_that_were_counted_for_another_atlas(written, fol
         assert (cause or "") in capsys.readouterr().err
 
 
-def test_a_uxm_atlas_in_memory_counts_as_its_file_does():
-    expected, frame = run(atlas="Atlas.l4.tsv", methods="uxm").proportions, pd.read_csv("Atlas.l4.tsv", sep="\t")
-    for atlas in (frame.assign(min_cpgs=4, Remarks="checked"), read_atlas("Atlas.l4.tsv")):
-        pd.testing.assert_frame_equal(run(atlas=atlas, methods="uxm").proportions, expected)
+def test_a_uxm_atlas_in_memory_counts_as_its_file_does(tmp_path):
+    frame = pd.read_csv("Atlas.l4.tsv", sep="\t")
+    save_atlas(read_atlas("Atlas.l4.tsv"), again := tmp_path / "again.l4.tsv")
+    pd.testing.assert_frame_equal(*(table.drop(columns="name") for table in (pd.read_csv(again, sep="\t"), frame)))
+    for options in ({"genome": None}, {"exclude_types": "lung"}):
+        expected = run(atlas="Atlas.l4.tsv", methods="uxm", **options)
+        for atlas in (frame.assign(min_cpgs=4, Remarks="checked"), read_atlas("Atlas.l4.tsv"), run(atlas=again).atlas):
+            found = run(atlas=atlas, methods="uxm", **options)
+            pd.testing.assert_frame_equal(found.proportions, expected.proportions)
     with pytest.raises(InputError, match=r"The reference: .* add a column 'min_cpgs'"):
         run(atlas=frame)
 
@@ -243,8 +248,17 @@ def test_another_builds_numbers_are_refused_without_a_genome(tmp_path):
 
 def test_a_uxm_atlas_must_lie_on_the_genome_that_is_given(tmp_path):
     (moved := tmp_path / "moved.fa").write_text(Path("genome.fa").read_text().replace("\nA", "\nAA", 1))
-    with pytest.raises(InputError, match="made for another build"):
-        run(atlas="Atlas.l4.tsv", genome=moved)
+    for atlas in ("Atlas.l4.tsv", read_atlas("Atlas.l4.tsv")):
+        with pytest.raises(InputError, match="made for another build"):
+            run(atlas=atlas, genome=moved)
+
+
+def test_paths_may_begin_at_home_and_must_exist(folder, monkeypatch):
+    monkeypatch.setenv("HOME", str(folder))
+    assert read_calls("~/well.pat", genome="~/genome.fa").equals(read_calls("well.pat", genome="genome.fa"))
+    for options in ({}, {"format": "bismark_cov"}):
+        with pytest.raises(InputError, match=r"gone\.cov does not exist"):
+            read_calls("gone.cov", **options)
 
 
 def test_files_that_cannot_be_samples_are_named(tmp_path):
@@ -256,6 +270,8 @@ def test_files_that_cannot_be_samples_are_named(tmp_path):
         (reads, {}, "cytosift run"),
         ("well.pat", {"genome": None}, "--genome"),
         ([], {}, "empty"),
+        (["well.pat", "gone.pat"], {}, "gone.pat does not exist"),
+        ({"a": read_calls("sick.cov", genome="genome.fa")}, {}, "dict of data frames"),
     ):
         with pytest.raises(InputError, match=cause):
             run(samples, **options)

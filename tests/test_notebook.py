@@ -169,6 +169,44 @@ def test_an_atlas_is_built_from_a_table_and_validated():
         cytosift.build_atlas(DONORS, LABELS, markers={"pertype": 20})
 
 
+@pytest.mark.parametrize(
+    ("keywords", "cause"),
+    [
+        ({"celfie": {"restart": 2}}, "Did you mean 'restarts'"),
+        ({"emeth": {"error": "laplace"}}, "Did you mean 'errors'"),
+        ({"celfie": {"restarts": 2.5}}, "celfie.restarts"),
+        ({"unknowns": "none"}, "auto, or a whole number"),
+        ({"seed": -1}, "seed"),
+        ({"statistics": {"base": "c"}}, "Did you mean 'baseline'"),
+        ({"purity": ["high"] * 12}, "not all numbers"),
+    ],
+)
+def test_keywords_are_refused_as_the_config_refuses_them(keywords, cause):
+    with pytest.raises(cytosift.InputError, match=cause):
+        cytosift.deconvolve(SAMPLES, LEVELS, methods=["celfie", "emeth"], **keywords)
+
+
+def test_keywords_are_read_as_the_config_reads_them():
+    keywords = {"seed": np.int64(1), "unknowns": "0", "cell_groups": {"solid": "lung", "all": LEVELS.columns}}
+    found = cytosift.deconvolve(SAMPLES, LEVELS, methods="nnls", statistics={"baseline": 2}, **keywords)
+    assert list(found.grouped.query("sample == 'p0'")["proportion"]) == pytest.approx([0.2, 1], abs=0.02)
+    # The statistics wait for a sheet.
+    tests = cytosift.compare_groups(found, {name: 1 + (group == "case") for name, group in GROUPS.items()}).group_tests
+    assert set(tests["contrast"]) == {"1 vs 2"}
+    assert len(cytosift.build_atlas(DONORS, LABELS, markers={"per_type": 20.0, "bed": None}).to_frame()) == 60
+
+
+def test_a_misspelt_name_among_the_controls_is_the_one_that_is_named(results):
+    with pytest.raises(cytosift.InputError, match="no sample 'c22'"):
+        cytosift.compare_with_controls(results, ["c0", "c1", "c22"])
+
+
+def test_a_users_program_is_never_forked(monkeypatch):
+    monkeypatch.setattr("workflow_lib.report.figure_files._may_fork", lambda: True)
+    monkeypatch.delattr("os.fork")
+    assert cytosift.write_report(cytosift.deconvolve(SAMPLES[["p0"]], LEVELS, methods="nnls"), "out").is_file()
+
+
 def test_names_match_as_they_would_in_files():
     names = {"blood": " blood ", "liver": "le\u0301", "lung": "#1"}
     atlas = cytosift.read_atlas(LEVELS.rename(columns=names), {given: name for name, given in names.items()})

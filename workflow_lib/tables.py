@@ -92,6 +92,7 @@ class Atlas(ShownAsTable):
     donors: tuple[str, ...] | None = None  # each replicate's donor; None if none was given
     lost: Mapping[str, int] = field(default_factory=dict)  # by cell type, its own markers that were dropped
     cut_from: tuple[str, ...] = ()  # keys of the sets of regions that its markers are a part of
+    uxm_markers: pd.DataFrame | None = None  # of the UXM atlas that it came from, with their targets and CpG numbers
 
     def __post_init__(self) -> None:
         raise_problems(_case_clashes(self.labels))

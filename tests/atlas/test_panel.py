@@ -100,7 +100,7 @@ def test_a_panel_is_written_used_on_a_cohort_and_replaces_only_an_earlier_panel(
 
 def test_a_uxm_atlas_stays_one_and_its_errors_are_marked_as_simulated():
     panel = design_panel(uxm_table().assign(min_cpgs=4), "12kb", "liver", padding=0)
-    assert len(panel.uxm_atlas.markers) == len(panel.regions) < 150
+    assert len(panel.atlas.to_frame()) == len(panel.regions) < 150
     assert set(panel.types["tested_on"]) == {"simulated donors"}
 
 

@@ -11,12 +11,12 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux fork
 
 
 def save(folder, monkeypatch, *, forked):
-    monkeypatch.setattr(figure_files, "_may_fork", lambda: forked)
+    monkeypatch.setattr(figure_files, "_may_fork", lambda: True)
     with house_style():
         figure, axes = single(1, 1)
         axes.imshow([[0, 1]])
         plot = lay_out(Plot("map", "", "", figure))
-    with figure_files.saving_files([plot], folder):
+    with figure_files.saving_files([plot], folder, fork=forked):
         pass
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 

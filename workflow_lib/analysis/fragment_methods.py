@@ -10,10 +10,12 @@ import numpy as np
 
 from workflow_lib.atlas.evidence import evidence_of, has_classes, keeps_fragments, stored_fragments, with_evidence
 from workflow_lib.atlas.own_markers import with_losses
-from workflow_lib.atlas.uxm_atlas import CPG_NUMBERS, UxmAtlas
+from workflow_lib.atlas.stored import write_atlas
+from workflow_lib.atlas.uxm_atlas import CPG_NUMBERS, UxmAtlas, write_uxm_atlas
 from workflow_lib.calls.fragments import Fragments
 from workflow_lib.errors import InputError
 from workflow_lib.estimators.uxm import build_uxm_atlas, count_classes, fit_uxm
+from workflow_lib.files import StrPath
 from workflow_lib.io.spreadsheet import listing
 from workflow_lib.tables import REGION, Atlas, Floats, MarkerTable
 
@@ -73,18 +75,30 @@ def shares_as_levels(atlas: UxmAtlas) -> Atlas:
     kinds = (atlas.markers["direction"] + str(atlas.min_cpgs)).to_numpy(object)
     turned = Atlas(MarkerTable(with_evidence(atlas.markers[REGION], kinds), atlas.cell_types, levels), atlas.cell_types)
     kept = Counter(atlas.markers.get("cell_type", ()))
+    turned = replace(turned, uxm_markers=atlas.markers)
     return with_losses(turned, atlas.lost, kept, "some cell type has no share there")
 
 
 def levels_as_shares(atlas: Atlas) -> UxmAtlas:
-    """The reverse of `shares_as_levels`, without wgbstools' numbers."""
+    """The reverse of `shares_as_levels`. A table of levels has lost wgbstools' numbers."""
     table = atlas.pooled
     kinds = evidence_of(table.markers)
     if len(lengths := {kind[1:] for kind in kinds}) > 1:
         raise InputError(f"The atlas mixes kinds of evidence: {listing(sorted(set(kinds)))}. Use it as it was written.")
     markers = table.markers[REGION].assign(direction=[kind[0] for kind in kinds], **dict.fromkeys(CPG_NUMBERS, np.nan))
-    shares = np.where(markers["direction"] == "U", 1 - table.levels, table.levels)
+    if atlas.uxm_markers is not None:
+        markers = markers[REGION].merge(atlas.uxm_markers, how="left")
+    # Rounding undoes the error of turning twice.
+    shares = np.where(markers["direction"] == "U", (1 - table.levels).round(12), table.levels)
     return UxmAtlas(markers, atlas.cell_types, shares, int(lengths.pop()))
+
+
+def save_atlas(path: StrPath, atlas: Atlas) -> None:
+    """In UXM's layout, if it came so."""
+    if atlas.uxm_markers is None:
+        write_atlas(path, atlas)
+    else:
+        write_uxm_atlas(path, levels_as_shares(atlas))
 
 
 def _counts_as_classes(meth: Floats, depth: Floats, min_cpgs: int) -> Fragments:

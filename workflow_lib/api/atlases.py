@@ -5,13 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from workflow_lib.analysis.fragment_methods import save_atlas
 from workflow_lib.analysis.reference_checks import check_references
-from workflow_lib.atlas import stored
 from workflow_lib.atlas.type_choice import Names, TypeChoice
 from workflow_lib.files import StrPath
 from workflow_lib.project import arguments
 from workflow_lib.project.arguments import Named, Reference, Samples, Table
 from workflow_lib.project.counting import CallFiles, SampleCounter, call_files, open_fasta
+from workflow_lib.project.keywords import checked
 from workflow_lib.tables import Atlas
 
 if TYPE_CHECKING:
@@ -65,7 +66,7 @@ def read_atlas(
 
 def write_atlas(atlas: Reference, path: StrPath) -> None:
     """Save an atlas, to be any later analysis's `reference` or project's `atlas`."""
-    stored.write_atlas(Path(path).expanduser(), read_atlas(atlas))
+    save_atlas(Path(path).expanduser(), read_atlas(atlas))
 
 
 def extend_atlas(
@@ -115,8 +116,9 @@ def design_panel(
     """
     from workflow_lib.project import panels
 
+    groups, seed = checked(cell_groups=cell_groups, seed=seed).values()
     loaded = arguments.as_atlas(reference, None, cell_types, donors, genome, TypeChoice(include_types, exclude_types))
-    goal = types, background, cell_groups or {}, padding, depth
+    goal = types, background, groups, padding, depth
     return panels.design_panel(loaded, arguments.as_manifest(manifest), budget, *goal, seed)
 
 
@@ -144,6 +146,7 @@ def validate(
     from workflow_lib.analysis.planning import plan_depths
     from workflow_lib.analysis.validate import validate_atlas
 
+    groups, seed = checked(cell_groups=cell_groups, seed=seed).values()
     loaded = arguments.as_atlas(reference, depth, cell_types, donors, genome, TypeChoice(include_types, exclude_types))
     check_references(loaded.atlas)
     plan = None
@@ -153,7 +156,7 @@ def validate(
             counter.count(counter.side(controls, None, "control"), None, ())[0].table, None
         )
         assert matched
-        plan = plan_depths(learn_controls(*matched, cell_groups or {}))
-    found = validate_atlas(loaded.atlas, cell_groups, [background] if isinstance(background, str) else background, seed)
+        plan = plan_depths(learn_controls(*matched, groups))
+    found = validate_atlas(loaded.atlas, groups, [background] if isinstance(background, str) else background, seed)
     log_doubts(loaded.atlas)
     return replace(found, planning=plan)

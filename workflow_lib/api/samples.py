@@ -14,11 +14,12 @@ from workflow_lib.analysis.reference_checks import check_cohort, check_reference
 from workflow_lib.atlas.marker_tables import marker_frame, read_joined
 from workflow_lib.atlas.matching import match_markers
 from workflow_lib.atlas.type_choice import Names, TypeChoice
-from workflow_lib.errors import InputError
+from workflow_lib.errors import InputError, raise_problems, suggest
 from workflow_lib.files import StrPath
 from workflow_lib.project import arguments
 from workflow_lib.project.arguments import PATH, Named, Reference, Samples, Table
 from workflow_lib.project.counting import SampleCounter, call_files, open_fasta
+from workflow_lib.project.keywords import checked
 from workflow_lib.project.origin import Origin, Results, against_controls, findings_of, with_sheet, write_analysis
 from workflow_lib.qc.review import with_sheet_sex
 from workflow_lib.tables import EVIDENCE, MarkerTable
@@ -44,6 +45,7 @@ def read_calls(
     from workflow_lib.project.one_file import calls_frame, read_sample
     from workflow_lib.project.sample_files import sample_name
 
+    path, path2, chain = Path(path).expanduser(), path2 and Path(path2).expanduser(), chain and Path(chain).expanduser()
     return calls_frame(read_sample(path, path2, open_fasta(genome), format, chain, kit, notes={}), sample_name(path))
 
 
@@ -83,6 +85,8 @@ def deconvolve(
     mean what they do in the config.
     """
     methods = list(dict.fromkeys([methods] if isinstance(methods, str) else methods))
+    options = checked(unknowns=unknowns, seed=seed, cell_groups=cell_groups, celfie=celfie)
+    emeth_options = checked(emeth=emeth)["emeth"]
     types, probes = TypeChoice(include_types, exclude_types), arguments.as_manifest(manifest)
     given, joined = call_files(samples, depth, genome, format), None
     if reference is None:
@@ -100,27 +104,16 @@ def deconvolve(
     cohort = joined or counter.side(given, depth, "sample")
     healthy = None if controls is None else counter.side(controls, controls_depth, "control")
 
-    options: dict[str, Any] = {
-        "unknowns": unknowns,
-        "seed": seed,
-        "cell_groups": dict(cell_groups or {}),
-        "celfie": dict(celfie or {}),
-    }
-    listed: dict[str, Any] = {
-        "methods": methods,
-        **options,
-        "emeth": arguments.plain_options(emeth or {}),
-        "evidence": evidence,
-    }
+    listed = {"methods": methods, **options, "emeth": arguments.plain_options(emeth_options), "evidence": evidence}
     listed |= {"include_types": include_types, "exclude_types": exclude_types, "statistics": {}}
     origin = Origin(counter, listed, {}).with_files(given, reference, genome, cell_types, donors, manifest, purity)
-    origin = origin.with_files(*(emeth or {}).values(), controls, healthy)
+    origin = origin.with_files(*emeth_options.values(), controls, healthy)
     origin = origin.with_sheet(sheet, statistics, cohort.names if isinstance(cohort, MarkerTable) else cohort)
 
     counted, healthy_table = counter.count(cohort, healthy, methods)
     table, atlas = match_markers(counted.table, loaded.atlas, probes)
     check_cohort(table.on_cpgs, atlas.on_cpgs)
-    tumour = arguments.emeth_options(emeth or {}, table)
+    tumour = arguments.emeth_options(emeth_options, table)
     if purity is not None:
         tumour["purity"] = arguments.as_purity(purity, table.names)
     matched = counter.match_controls(healthy_table, table)
@@ -136,7 +129,9 @@ def compare_with_controls(results: Results, controls: Samples, *, depth: Table |
     """The results with each type's `excess` over the controls, which may also be the names of some of the samples."""
     counter, samples = results.origin.counter, results.samples
     names = list(controls) if isinstance(controls, list | tuple | pd.Index | pd.Series) else []
-    if names and all(isinstance(name, str) and name in samples.names for name in names):
+    if all(isinstance(name, str) for name in names) and not set(names).isdisjoint(samples.names):
+        absent = [name for name in names if name not in samples.names]
+        raise_problems([f"There is no sample '{name}'. {suggest(name, samples.names[:100])}" for name in absent])
         return against_controls(results, (samples.take_names(list(dict.fromkeys(names))), results.atlas))
     healthy = counter.side(controls, depth, "control")
     counted, table = counter.count(samples, healthy, ())

@@ -80,8 +80,9 @@ def unknowns(text: str) -> int | str:
 
 
 def run(args: argparse.Namespace) -> None:
-    from workflow_lib.api import deconvolve, write_report
+    from workflow_lib.api import deconvolve
     from workflow_lib.io.sample_tables import read_per_sample
+    from workflow_lib.project.origin import write_analysis
 
     methods = list(dict.fromkeys(name.lower() for text in args.method or ["adaptive"] for name in text.split(",")))
     given = {
@@ -111,6 +112,5 @@ def run(args: argparse.Namespace) -> None:
         statistics=given["statistics"],
         **{name: getattr(args, name) for name in same},
     )
-    if args.no_report:
-        results.write(args.out)
-    log.info("Wrote %s", args.out / "proportions.tsv" if args.no_report else write_report(results, args.out))
+    write_analysis(results, args.out, report=not args.no_report, own_process=True)
+    log.info("Wrote %s", args.out / ("proportions.tsv" if args.no_report else "report.html"))

@@ -112,7 +112,7 @@ class Genome:
 
 def open_genome(fasta: StrPath, *spike_ins: StrPath) -> Genome:
     """Open a plain or gzipped FASTA through the cache, with the contigs of further FASTA files after its own."""
-    if not Path(fasta).is_file():
+    if not (fasta := Path(fasta).expanduser()).is_file():
         raise InputError(f"{fasta}: the genome does not exist. Give the path of a FASTA file.")
     return Genome(cached_folder(_key(fasta, spike_ins), lambda folder: _prepare(fasta, spike_ins, folder)))
 

@@ -61,11 +61,15 @@ class Checksum(io.RawIOBase):
         return count
 
 
+def require_file(path: StrPath, *, allow_pipe: bool = False) -> None:
+    if not (Path(path).is_file() or (allow_pipe and Path(path).is_fifo())):
+        raise InputError(f"{path} does not exist or is no regular file. Check the path.")
+
+
 @contextmanager
 def open_bytes(path: StrPath, *, allow_pipe: bool = False, checksum: Checksum | None = None) -> Iterator[BinaryIO]:
     """Open by content, since downloads are often unpacked without being renamed. A pipe can be read only once."""
-    if not (Path(path).is_file() or (allow_pipe and Path(path).is_fifo())):
-        raise InputError(f"{path} does not exist or is no regular file. Check the path.")
+    require_file(path, allow_pipe=allow_pipe)
     try:
         descriptor = os.open(path, os.O_RDONLY)  # it has no name for xopen to go by
     except OSError as error:

@@ -7,7 +7,7 @@ import os
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -16,7 +16,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from workflow_lib.analysis.emeth_inputs import with_tables
-from workflow_lib.analysis.fragment_methods import distinct_markers, shares_as_levels
+from workflow_lib.analysis.fragment_methods import distinct_markers, save_atlas, shares_as_levels
 from workflow_lib.atlas.filters import MarkerSettings
 from workflow_lib.atlas.manifest import read_manifest
 from workflow_lib.atlas.marker_tables import COUNT_COLUMN, read_marker_table
@@ -24,7 +24,7 @@ from workflow_lib.atlas.public import ATLASES, GENOMES, fetch_atlas
 from workflow_lib.atlas.stored import donors_of, read_atlas
 from workflow_lib.atlas.type_choice import ALL_TYPES, TypeChoice
 from workflow_lib.atlas.uxm_atlas import UxmAtlas, is_uxm_atlas, read_uxm_atlas
-from workflow_lib.errors import InputError, raise_problems, suggest
+from workflow_lib.errors import InputError
 from workflow_lib.estimators import inputs
 from workflow_lib.files import StrPath
 from workflow_lib.genome.contigs import build_key
@@ -34,6 +34,7 @@ from workflow_lib.io.delimited import plain_name
 from workflow_lib.io.downloads import fetch, is_remote
 from workflow_lib.io.sample_tables import column_key, donor_names, purities, read_cell_types, read_per_sample
 from workflow_lib.io.spreadsheet import as_numbers, listing, read_table, write_table
+from workflow_lib.project.keywords import TABLES, checked
 from workflow_lib.tables import Atlas, MarkerTable
 
 Named: TypeAlias = StrPath | pd.DataFrame | pd.Series | Mapping[Any, Any]
@@ -62,6 +63,8 @@ def as_frame(given: Any, noun: str, column: str) -> pd.DataFrame:
     """A Series, or a dict of single values, becomes one column, which is headed `column` if it has no name."""
     if not isinstance(given, IN_MEMORY | np.ndarray):
         raise InputError(f"The {noun} is a {type(given).__name__}. Give a path, a data frame, a Series or a dict.")
+    if isinstance(given, Mapping) and any(isinstance(part, pd.DataFrame) for part in given.values()):
+        raise InputError(f"The {noun} is a dict of data frames. Merge them into one, or give the call files' paths.")
     try:
         if isinstance(given, Mapping):
             given = pd.Series(dict(given)) if all(map(pd.api.types.is_scalar, given.values())) else dict(given)
@@ -86,10 +89,16 @@ def as_file(given: Any, noun: str, column: str = "value") -> Iterator[StrPath]:
     frame = as_frame(given, noun, column)
     with tempfile.TemporaryDirectory() as folder:
         write_table(path := Path(folder, "table"), frame.reset_index(allow_duplicates=True) if _keyed(frame) else frame)
-        try:
+        with _called(path, noun):
             yield path
-        except InputError as error:
-            raise InputError(str(error).replace(str(path), f"The {noun}")) from None
+
+
+@contextmanager
+def _called(path: Path, noun: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(str(error).replace(str(path), f"The {noun}")) from None
 
 
 def _keyed(frame: pd.DataFrame) -> bool:
@@ -132,7 +141,7 @@ def _with_depth(table: MarkerTable, depth: Table, noun: str) -> MarkerTable:
     if table.depth is not None or "probe" not in table.markers:
         raise InputError(f"The {noun} table must hold its depth itself, as NAME_meth and NAME_depth columns.")
     if isinstance(depth, PATH):
-        cells = read_table(depth)
+        cells = read_table(Path(depth).expanduser())
         depth = pd.DataFrame(as_numbers(depth, cells.iloc[:, 1:]), cells.iloc[:, 0], cells.columns[1:])
     if isinstance(depth, np.ndarray | list):
         reads = np.asarray(depth).T
@@ -180,7 +189,15 @@ def as_atlas(
     if isinstance(reference, Atlas):
         if labels or persons or depth is not None:
             raise InputError("An Atlas holds its own cell types, donors and depth. Leave those arguments out.")
-        return chosen(reference)
+        if reference.uxm_markers is None:
+            return chosen(reference)
+        # By way of its file, so that it meets the same checks and loses the same markers with a type.
+        with tempfile.TemporaryDirectory() as folder:
+            save_atlas(path := Path(folder, "atlas"), reference)
+            with _called(path, "reference"):
+                loaded = as_atlas(path, genome=genome, types=types)
+        lost = {name: count for name, count in reference.lost.items() if name in loaded.atlas.cell_types}
+        return replace(loaded, atlas=replace(loaded.atlas, lost=lost))
     if depth is not None or _is_levels(reference, "type"):
         return chosen(labelled(as_table(reference, depth, "type"), labels, persons))
     if isinstance(reference, str) and not Path(reference).is_file():
@@ -188,11 +205,11 @@ def as_atlas(
             reference = fetch_atlas(reference, named_build(genome))
         elif is_remote(reference):
             reference = fetch(reference)
-    with as_file(reference, "reference", "type1") as path:
-        if labels or not Path(path).is_file() or not is_uxm_atlas(path):
-            return chosen(read_atlas(path, labels, persons, build=build_of(genome)))
+    with as_file(reference, "reference", "type1") as file:
+        if labels or not Path(file).is_file() or not is_uxm_atlas(file):
+            return chosen(read_atlas(file, labels, persons, build=build_of(genome)))
         fasta = open_genome(genome) if genome and not named_build(genome) else None
-        shares = distinct_markers(read_uxm_atlas(path, fasta, types))
+        shares = distinct_markers(read_uxm_atlas(file, fasta, types))
     atlas = shares_as_levels(shares)
     return LoadedAtlas(atlas, shares, atlas.replicates.markers)
 
@@ -234,7 +251,10 @@ def as_sheet(sheet: Named, samples: Collection[str] = ()) -> pd.DataFrame:
 
 def as_purity(purity: Named | ArrayLike, names: Sequence[str]) -> ArrayLike:
     if not isinstance(purity, PATH | IN_MEMORY):
-        return np.asarray(purity, float)
+        try:
+            return np.asarray(purity, float)
+        except (TypeError, ValueError):
+            raise InputError("The purities are not all numbers. Give each sample one, from 0 to below 1.") from None
     with _per_sample(purity, "table of purities", "purity", names) as path:
         return purities(path, read_per_sample(path, "purity"), names)
 
@@ -285,19 +305,14 @@ def _with_files(options: Mapping[str, Any], *keys: str) -> Iterator[dict[str, An
 
 
 def emeth_options(options: Mapping[str, Any], samples: MarkerTable) -> dict[str, Any]:
-    with _with_files(options, "weights", "tumour_levels") as named:
+    with _with_files(options, *TABLES["emeth"]) as named:
         return with_tables(named, samples)
 
 
 @contextmanager
 def marker_settings(options: Mapping[str, Any]) -> Iterator[MarkerSettings]:
-    refuse_unknown("markers", options, vars(MarkerSettings()))
-    with _with_files(options, "bed", "exclude") as named:
+    with _with_files(checked(markers=options)["markers"], *TABLES["markers"]) as named:
         yield MarkerSettings(**{"method": "bed"} | named if "bed" in named else named)
-
-
-def refuse_unknown(section: str, options: Iterable[str], known: Collection[str]) -> None:
-    raise_problems([f"{section} has no setting '{key}'. {suggest(key, known)}" for key in options if key not in known])
 
 
 def plain_options(options: Mapping[str, Any]) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -65,18 +66,13 @@ def _plain(text: str) -> Any:
 
 def complete_config(given: Mapping[str, Any]) -> tuple[Config, list[str]]:
     """Return the config with its defaults, and its problems; a setting with a problem is left at its default."""
-    schema = yaml.safe_load((WORKFLOW / "config/schemas/config.schema.yaml").read_bytes())
-    config = _as_meant(given, schema, schema)
-    errors = list(jsonschema.Draft202012Validator(schema).iter_errors(config))
-    problems = [problem for error in errors for problem in _describe(error)]
-    if not config.keys() & {"samples", "references"}:
+    config, problems = valid_settings(given)
+    problems = [f"config: {problem}" for problem in problems]
+    if all(given.get(key) is None for key in ("samples", "references")):
         problems.append(
             f"config: 'samples' is missing. Name the sample sheet in {CONFIG_FILE}; `cytosift init` writes both. "
             "To build an atlas with no cohort, give 'references' alone."
         )
-    for error in errors:
-        if error.path:
-            config.pop(error.path[0], None)
     for tool, options in list(config.get("extra", {}).items()):
         try:
             words = {word.partition("=")[0] for word in shlex.split(options)}
@@ -86,7 +82,22 @@ def complete_config(given: Mapping[str, Any]) -> tuple[Config, list[str]]:
             problems.append(f"config: 'extra.{tool}' has a quote that is not closed: {config['extra'].pop(tool)}")
     if "bed" in config.get("markers", {}):
         config["markers"].setdefault("method", "bed")
-    return _with_defaults(config, schema), problems
+    return _with_defaults(config, _schema()), problems
+
+
+def valid_settings(given: Mapping[str, Any]) -> tuple[Config, list[str]]:
+    """The settings that the schema allows, as they were meant, and the problems of the others."""
+    config = _as_meant(given, _schema(), _schema())
+    errors = list(jsonschema.Draft202012Validator(_schema()).iter_errors(config))
+    for error in errors:
+        if error.path:
+            config.pop(error.path[0], None)
+    return config, [problem for error in errors for problem in _describe(error)]
+
+
+@cache
+def _schema() -> dict[str, Any]:
+    return yaml.safe_load((WORKFLOW / "config/schemas/config.schema.yaml").read_bytes())
 
 
 def use_cache(config: Config) -> None:
@@ -136,10 +147,10 @@ def _describe(error: Any) -> Iterator[str]:
         known = error.schema["properties"]
         for name in error.instance:
             if name not in known:
-                yield f"config: '{f'{key}.{name}'.lstrip('.')}' is not a setting. {suggest(name, known)}"
+                yield f"'{f'{key}.{name}'.lstrip('.')}' is not a setting. {suggest(name, known)}"
     elif error.validator == "enum":
-        yield f"config: '{key}' is {error.instance!r}. {suggest(str(error.instance), error.validator_value)}"
+        yield f"'{key}' is {error.instance!r}. {suggest(str(error.instance), error.validator_value)}"
     elif "description" in error.schema:
-        yield f"config: '{key}' is {error.instance!r}. Give {error.schema['description']}."
+        yield f"'{key}' is {error.instance!r}. Give {error.schema['description']}."
     else:
-        yield f"config: '{key}': {error.message}. See config/README.md."
+        yield f"'{key}': {error.message}. See config/README.md."

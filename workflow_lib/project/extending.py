@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from workflow_lib.analysis.atlas_doubts import log_doubts
-from workflow_lib.analysis.fragment_methods import shares_as_levels
+from workflow_lib.analysis.fragment_methods import save_atlas, shares_as_levels
 from workflow_lib.analysis.reference_calls import check_reference_calls
 from workflow_lib.analysis.reference_checks import check_references
 from workflow_lib.analysis.validate import confusable_types
@@ -22,9 +22,9 @@ from workflow_lib.atlas.matching import at_markers, drop_repeats, place_markers
 from workflow_lib.atlas.own_markers import DISTINCT_LEVEL
 from workflow_lib.atlas.partial import refuse_other_regions
 from workflow_lib.atlas.selection import MarkerSettings, select_from_table, select_markers
-from workflow_lib.atlas.stored import REPLICATE_MARK, write_atlas
+from workflow_lib.atlas.stored import REPLICATE_MARK
 from workflow_lib.atlas.sums import sum_calls
-from workflow_lib.atlas.uxm_atlas import UxmAtlas, write_uxm_atlas
+from workflow_lib.atlas.uxm_atlas import UxmAtlas
 from workflow_lib.calls.cpgs import Calls, write_calls
 from workflow_lib.calls.pat import read_pat
 from workflow_lib.calls.reader import read_call_file
@@ -54,15 +54,11 @@ class Extension:
     new_markers: pd.DataFrame  # those that were added for the type
     own_markers: int  # at which it stands apart from every other type, the new ones included
     summary: str
-    uxm_atlas: UxmAtlas | None = None  # the same atlas in UXM's layout, if it came so
 
     def write(self, path: StrPath) -> None:
         """To a new file."""
         refuse_existing(path := Path(path).expanduser())
-        if self.uxm_atlas:
-            write_uxm_atlas(path, self.uxm_atlas)
-        else:
-            write_atlas(path, self.atlas)
+        save_atlas(path, self.atlas)
 
     def __repr__(self) -> str:
         return self.summary
@@ -251,7 +247,7 @@ class Extender:
         )
         check_references(atlas := shares_as_levels(shares))
         obstacle = "No marker can be added to a UXM atlas. To choose new ones, build an atlas from all the .pat files."
-        return replace(self._result(atlas, obstacle), uxm_atlas=shares)
+        return self._result(atlas, obstacle)
 
     def _result(self, atlas: Atlas, obstacle: str) -> Extension:
         added = atlas.replicates.markers.iloc[len(self.atlas.replicates.markers) :].reset_index(drop=True)

@@ -13,6 +13,7 @@ from workflow_lib.errors import InputError, suggest
 from workflow_lib.fastq.kits import KITS, Kit
 from workflow_lib.files import StrPath
 from workflow_lib.genome.fasta import Genome
+from workflow_lib.io.streams import require_file
 from workflow_lib.project.kinds import file_kind
 
 
@@ -28,6 +29,8 @@ def read_sample(
     threads: int = 1,
     corrected: bool = True,
 ) -> Iterator[CpGCounts]:
+    for given in filter(None, (path, path2)):
+        require_file(given, allow_pipe=True)
     kind = file_kind(os.fspath(path), format)
     if kind == "fastq":
         raise InputError(f"{path} is a FASTQ file. List it in a project's sheet, and use `cytosift run`.")

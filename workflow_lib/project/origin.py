@@ -11,8 +11,9 @@ from workflow_lib.analysis import results
 from workflow_lib.errors import InputError, raise_problems
 from workflow_lib.files import StrPath, sha256
 from workflow_lib.outputs import own_files, replacing_analysis
-from workflow_lib.project.arguments import PATH, Named, as_sheet, refuse_unknown
+from workflow_lib.project.arguments import PATH, Named, as_sheet
 from workflow_lib.project.counting import CallFiles, SampleCounter
+from workflow_lib.project.keywords import checked
 from workflow_lib.stats.study import Study, StudySettings, check_study, read_study
 from workflow_lib.tables import Atlas, MarkerTable
 
@@ -41,14 +42,12 @@ class Origin:
         return replace(self, files={**self.files, **{name: path for name, path in found.items() if path.is_file()}})
 
     def with_sheet(self, sheet: Named | None, statistics: Mapping[str, Any] | None, samples: Any) -> "Origin":
-        """A new sheet comes with its own statistics."""
+        """A sheet that replaces another comes with its own statistics."""
         if sheet is None and statistics is None:
             return self
-        refuse_unknown("statistics", statistics or {}, vars(StudySettings()))
-        chosen: dict[str, Any] = {
-            key: [value] if key in ("variables", "covariates") and isinstance(value, str) else value
-            for key, value in (statistics or {}).items()
-        }
+        if statistics is None and self.sheet is None:
+            statistics = self.settings["statistics"]
+        chosen = checked(statistics=statistics)["statistics"]
         table = self.sheet if sheet is None else as_sheet(sheet, samples)
         if table is not None:
             where = sheet if isinstance(sheet, PATH) else "The sheet"
@@ -86,7 +85,7 @@ def findings_of(found: Results) -> "Findings":
     return analyse(found, found.origin.sheet, found.origin.statistics)
 
 
-def write_analysis(found: Results, folder: StrPath, *, report: bool) -> None:
+def write_analysis(found: Results, folder: StrPath, *, report: bool, own_process: bool = False) -> None:
     folder = Path(folder).expanduser()
     for path in {path.resolve() for path in own_files(folder)} & set(map(Path.resolve, found.origin.files.values())):
         raise InputError(f"{path} is an input of these results, and would be replaced. Choose another folder.")
@@ -102,4 +101,4 @@ def write_analysis(found: Results, folder: StrPath, *, report: bool) -> None:
 
             checksums = {name: sha256(path) for name, path in found.origin.files.items() if path.is_file()}
             provenance = {"settings": found.origin.settings, "inputs": checksums, "multiqc": None}
-            write_report(draft, found, findings, provenance | {"versions": library_versions()})
+            write_report(draft, found, findings, provenance | {"versions": library_versions()}, own_process=own_process)

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from workflow_lib.analysis.atlas_doubts import log_doubts
+from workflow_lib.analysis.fragment_methods import save_atlas
 from workflow_lib.analysis.groups import group_members
 from workflow_lib.analysis.panel import PanelGoal
 from workflow_lib.analysis.panel_curve import curve_sizes, curve_table, panel_accuracy
@@ -21,9 +22,7 @@ from workflow_lib.analysis.verdict import MARKERS_PER_TYPE
 from workflow_lib.atlas.matching import drop_repeats, marker_regions
 from workflow_lib.atlas.own_markers import own_markers
 from workflow_lib.atlas.partial import cut_atlas
-from workflow_lib.atlas.stored import write_atlas
 from workflow_lib.atlas.type_choice import Names, find_types
-from workflow_lib.atlas.uxm_atlas import UxmAtlas, write_uxm_atlas
 from workflow_lib.errors import InputError
 from workflow_lib.estimators.adaptive_donors import learn_donors
 from workflow_lib.files import StrPath
@@ -47,7 +46,6 @@ class Panel(ShownAsTable):
     atlas: Atlas  # at the markers inside them
     curve: pd.DataFrame  # budget bases markers error error_of_top_markers
     types: pd.DataFrame  # cell_type matters markers error tested_on, for this panel
-    uxm_atlas: UxmAtlas | None = None  # the same atlas in UXM's layout, if it came so
 
     @property
     def bases(self) -> int:
@@ -71,10 +69,7 @@ class Panel(ShownAsTable):
         with tempfile.TemporaryDirectory(prefix="cytosift-") as name, house_style():
             draft = Path(name)
             write_bed(draft / "panel.bed", self.regions)
-            if self.uxm_atlas:
-                write_uxm_atlas(draft / "atlas.tsv", self.uxm_atlas)
-            else:
-                write_atlas(draft / "atlas.tsv", self.atlas)
+            save_atlas(draft / "atlas.tsv", self.atlas)
             write_table(draft / "curve.tsv", self.curve)
             write_table(draft / "panel_types.tsv", self.types)
             figure, axes = single(3.6, 5.5)
@@ -112,7 +107,7 @@ def design_panel(
     seed: int,
 ) -> Panel:
     """`types` and `background` may name groups, which stand for their members."""
-    bases, atlas, uxm_atlas = as_bases(budget), reference.atlas.on_cpgs, reference.uxm_atlas
+    bases, atlas = as_bases(budget), reference.atlas.on_cpgs
     check_references(atlas)
     group_members(atlas, cell_groups)
 
@@ -120,7 +115,7 @@ def design_panel(
         found = find_types(names, [*atlas.cell_types, *cell_groups], setting)
         return [member for name in found for member in cell_groups.get(name, [name])]
 
-    placed = atlas if uxm_atlas else _placed(atlas, manifest)
+    placed = atlas if reference.uxm_atlas else _placed(atlas, manifest)
     goal = PanelGoal(placed, named(types, "types"), named(background, "background"), padding, depth)
     whole = goal.footprint.bases_of(range(len(goal.regions)))
     donors, size = learn_donors(*atlas_donors(placed), unknown=False), min(bases, whole)
@@ -140,11 +135,8 @@ def design_panel(
         "error": accuracy.designed[list(panels).index(size)].round(6),
         "tested_on": np.where(accuracy.held_out, "held-out donors", "simulated donors"),
     }
-    if uxm_atlas:
-        markers = uxm_atlas.markers.iloc[rows].reset_index(drop=True)
-        uxm_atlas = replace(uxm_atlas, markers=markers, shares=uxm_atlas.shares[:, rows], lost={})
     curve = curve_table(goal, panels, accuracy)
-    return Panel(goal.footprint.merged(rows), replace(part, lost={}), curve, pd.DataFrame(by_type), uxm_atlas)
+    return Panel(goal.footprint.merged(rows), replace(part, lost={}), curve, pd.DataFrame(by_type))
 
 
 def _placed(atlas: Atlas, manifest: pd.DataFrame | None) -> Atlas:

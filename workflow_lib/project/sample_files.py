@@ -24,6 +24,7 @@ from workflow_lib.genome.intervals import starts_with_region
 from workflow_lib.io.columns import read_head
 from workflow_lib.io.delimited import Table
 from workflow_lib.io.spreadsheet import listing
+from workflow_lib.io.streams import require_file
 from workflow_lib.logs import Progress
 from workflow_lib.project.kinds import file_kind
 from workflow_lib.qc.review import review_libraries
@@ -105,6 +106,7 @@ def check_call_file(
     uxm_atlas: UxmAtlas | None = None,
     needs_fragments: bool = False,
 ) -> None:
+    require_file(path)
     kind = file_kind(os.fspath(path), format)
     if kind == "table":
         raise InputError(f"{path} is a table of samples. Give one table alone, or only call files.")

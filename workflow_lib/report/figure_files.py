@@ -12,8 +12,11 @@ from workflow_lib.report.canvas import FILE_KINDS, Plot, house_style, save_file
 
 
 @contextmanager
-def saving_files(plots: Sequence[Plot], folder: Path) -> Iterator[None]:
-    """The files are there once the block has ended. `plots` are laid out already."""
+def saving_files(plots: Sequence[Plot], folder: Path, *, fork: bool) -> Iterator[None]:
+    """The files are there once the block has ended. `plots` are laid out already.
+
+    A user's program must not `fork`, since its libraries may run threads that Python does not know of.
+    """
 
     def save(kind: str) -> None:
         with house_style():
@@ -29,7 +32,7 @@ def saving_files(plots: Sequence[Plot], folder: Path) -> Iterator[None]:
     # Figures cannot be pickled, so only a fork can take them along.
     children = {
         kind: multiprocessing.get_context("fork").Process(target=try_to_save, args=[kind])
-        for kind in (FILE_KINDS if _may_fork() else ())
+        for kind in (FILE_KINDS if fork and _may_fork() else ())
     }
     for child in children.values():
         child.start()
@@ -45,6 +48,6 @@ def saving_files(plots: Sequence[Plot], folder: Path) -> Iterator[None]:
 
 
 def _may_fork() -> bool:
-    """Not beside other threads, as in Jupyter: a lock that one of them holds would never be released."""
+    """Not beside other threads: a lock that one of them holds would never be released."""
     alone = threading.active_count() == 1 and not multiprocessing.current_process().daemon
     return sys.platform == "linux" and alone and len(os.sched_getaffinity(0)) > 1

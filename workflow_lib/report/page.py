@@ -30,11 +30,13 @@ from workflow_lib.report.tables import page_tables
 from workflow_lib.stats.findings import SIGNIFICANT, Findings
 
 
-def write_report(folder: StrPath, results: Results, findings: Findings, provenance: Mapping[str, Any]) -> None:
+def write_report(
+    folder: StrPath, results: Results, findings: Findings, provenance: Mapping[str, Any], *, own_process: bool = True
+) -> None:
     """Write folder/report.html, folder/sample_summaries.tsv and folder/figures/*.{png,pdf}.
 
     `provenance` holds "settings" (nested), "inputs" (path: SHA-256), "versions" and "multiqc" (a link or None).
-    The workflow adds the facts of `project.procedure`.
+    The workflow adds the facts of `project.procedure`. Only a process of our own is forked to save the figures.
     """
     cohort, markers = arrange(results, findings), telling_markers(results)
     with house_style():
@@ -50,7 +52,7 @@ def write_report(folder: StrPath, results: Results, findings: Findings, provenan
             "libraries": libraries.library_plots(cohort),
         }
         plots = {section: list(map(lay_out, own)) for section, own in sections.items()}
-    with saving_files([plot for own in plots.values() for plot in own], Path(folder, "figures")):
+    with saving_files([plot for own in plots.values() for plot in own], Path(folder, "figures"), fork=own_process):
         page = _page(cohort, markers, plots, provenance)
     write_table(Path(folder, "sample_summaries.tsv"), summary.sample_summaries(cohort))
     with atomic(Path(folder, "report.html")) as partial:
