@@ -37,6 +37,8 @@ FILES = {
     "VCF": b"##fileformat=VCFv4.2\n#CHROM\tPOS\tID\tREF\tALT\tQUAL\n1\t5\t.\tC\tT\t30\n",
     "HDF5": b"\x89HDF\r\n\x1a\n\0\0",
     "RDS": b"X\n\0\0\0\3\0\4\3\1",
+    "each read's calls": b"Bismark methylation extractor version v0.24.2\nSRR1.1/1\t+\tchr1\t10469\tZ\n",
+    "wiggle": b"track type=wiggle_0\nvariableStep chrom=chr1\n5\t0.5\n",
     "PDF": b"%PDF-1.7\n",
     "web page": b"\n<!DOCTYPE html>\n<title>404, 1, 2</title>",
     "LFS": b"version https://git-lfs.github.com/spec/v1\n",
@@ -73,3 +75,10 @@ def test_one_samples_file_is_no_table(tmp_path):
     ]:
         with pytest.raises(InputError, match=f"{kind}.* not a table"):
             read_marker_table(tmp_path / name)
+
+
+def test_a_damaged_zstandard_file_is_called_damaged(tmp_path):
+    (tmp_path / "a").write_bytes(b"\x28\xb5\x2f\xfd" + b"\xff" * 99)
+    for reader in READERS:
+        with pytest.raises(InputError, match="damaged"):
+            reader(tmp_path / "a")

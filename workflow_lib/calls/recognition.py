@@ -24,8 +24,7 @@ from workflow_lib.files import StrPath
 from workflow_lib.genome.contigs import spike_in
 from workflow_lib.genome.fasta import Genome
 from workflow_lib.io.columns import read_head
-from workflow_lib.io.signatures import is_stored_calls, named_beta, refuse_other_kind, signature
-from workflow_lib.io.streams import open_bytes
+from workflow_lib.io.signatures import is_binary, is_stored_calls, named_beta, refuse_other_kind, signature
 
 FORMATS = (*dict.fromkeys(layout.name for layout in LAYOUTS), "bigwig", "beta", "pat", "parquet")
 SAMPLE_ROWS = 100_000
@@ -65,9 +64,7 @@ def _readings(path: StrPath, path2: StrPath | None, sites: Sites, format: str | 
     if kind == "parquet" or format == "parquet":
         calls = Calls(path)
         return [Reading("parquet", partial(_stored_rows, calls), notes=calls.notes)]
-    with open_bytes(path) as handle:
-        binary = min(handle.read(4096), default=9) < 9
-    if kind == "beta" or (binary and sites.genome and beta_numbering(path, sites.genome)[0]):
+    if kind == "beta" or (is_binary(path) and sites.genome and beta_numbering(path, sites.genome)[0]):
         return [Reading("beta", partial(beta_rows, path, _own_genome(path, sites)))]
     head = read_head(path)
     if is_pat(head) and format in (None, "pat"):

@@ -14,6 +14,7 @@ from pyarrow import csv
 
 from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath
+from workflow_lib.io.signatures import is_binary
 from workflow_lib.io.streams import line_chunks, open_bytes
 
 MAX_CONTIGS = 1_000_000
@@ -112,7 +113,7 @@ def _separators(line: str) -> str:
 def read_head(path: StrPath) -> Head:
     with open_bytes(path) as handle:
         text = handle.read(MAX_HEADER_BYTES)
-    if min(text[:4096], default=9) < 9 or b"\0" in text:
+    if is_binary(path) or b"\0" in text:
         raise InputError(f"{path} is binary or UTF-16, and no known call file. Give UTF-8 text, plain or gzipped.")
     offset = len(codecs.BOM_UTF8) if text.startswith(codecs.BOM_UTF8) else 0
     lines = text[offset:].splitlines(keepends=True)

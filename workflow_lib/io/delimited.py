@@ -232,7 +232,10 @@ def _profile_section(path: StrPath, lines: Lines) -> Lines:
     if not first or title(first[0][1]) not in ("[header]", PROFILE.lower()):
         return chain(first, lines)
     if not any(title(line) == PROFILE.lower() for _, line in chain(first, lines)):
-        raise InputError(f"{path} is a GenomeStudio report without a {PROFILE}. Export that table.")
+        raise InputError(
+            f"{path} is an Illumina sample sheet, or a GenomeStudio report without a {PROFILE}. For levels, "
+            "export that table; for a sheet, keep only the rows under [Data]."
+        )
     return takewhile(lambda numbered: not numbered[1].startswith(("[", '"[')), lines)
 
 

@@ -29,6 +29,16 @@ KINDS = {
     "gff": (rb"##gff-version", "a GFF file of annotations", "Check the path."),
     "index": (rb"(BAI|CSI|TBI)\x01", "the index of another file", "Give that file: drop the .bai, .csi or .tbi."),
     "pat": (rb"\S+\t\d+\t[CTH.]*[CTH][CTH.]*\t\d+\r?\n", "a wgbstools .pat file of one sample's fragments", _AS_SAMPLE),
+    "bismark-calls": (
+        rb"(Bismark methylation extractor .*\n)?\S+\t[+-]\t\S+\t\d+\t[ZzXxHh]\r?\n",
+        "Bismark's list of each read's calls",
+        "Give the .cov file that bismark2bedGraph makes of it.",
+    ),
+    "wig": (
+        rb"((track|browser|#).*\n)*(variable|fixed)Step\s+chrom=",
+        "a wiggle track, which has no read counts",
+        "Give the caller's file of counts.",
+    ),
     "bigwig": (rb"\x26\xfc\x8f\x88", "a bigWig track", "A sample is a pair of them, of levels and of coverage."),
     "bigbed": (rb"\xeb\xf2\x89\x87", "a bigBed track", "Give its BED form, which UCSC's bigBedToBed writes."),
     "parquet": (rb"PAR1[\x00-\x1f]", "a Parquet file", _EXPORT),
@@ -91,5 +101,10 @@ def is_stored_calls(path: StrPath) -> bool:
 
 def named_beta(path: StrPath) -> bool:
     """A .beta file has no header, so only its name and its being no text give it away."""
+    return str(path).removesuffix(".gz").endswith((".beta", ".lbeta")) and is_binary(path)
+
+
+def is_binary(path: StrPath) -> bool:
+    """Text has no bytes below the tab."""
     with open_bytes(path) as handle:
-        return str(path).removesuffix(".gz").endswith((".beta", ".lbeta")) and min(handle.read(4096), default=9) < 9
+        return min(handle.read(4096), default=9) < 9

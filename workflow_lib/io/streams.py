@@ -37,8 +37,10 @@ def decompressing(path: StrPath) -> Iterator[None]:
     """Blame `path` for what a decompressor raises in this block."""
     try:
         yield
-    except _DECOMPRESSION_ERRORS as error:
-        if getattr(error, "errno", None):  # the system's own, such as a full disk
+    except Exception as error:
+        # Which module has ZstdError depends on the versions of Python and xopen.
+        damaged = isinstance(error, _DECOMPRESSION_ERRORS) or type(error).__name__ == "ZstdError"
+        if not damaged or getattr(error, "errno", None):  # the system's own, such as a full disk
             raise
         raise corrupt(path, error) from None
 
