@@ -23,7 +23,9 @@ from tests.caller.alignments import (
     write,
 )
 from workflow_lib.caller import duplicates, molecules, source
+from workflow_lib.caller.cytosines import LAST_CYCLE
 from workflow_lib.caller.fragments import alignment_fragments
+from workflow_lib.caller.masks import EndCalls, find_masks
 from workflow_lib.caller.methyldackel import mask_options, prepare_extraction
 from workflow_lib.demo.reads import BASES, simulate_fragments, write_bam
 from workflow_lib.fastq.kits import KITS, Kit
@@ -87,6 +89,34 @@ def test_a_step_of_bias_is_masked_where_it_is(tmp_path, genome, kit, mate, end, 
     assert found == [(mate, end, 12)] and notes[f"masked_{end}_r{mate + 1}"] == 12
 
 
+@pytest.mark.parametrize(("cycles", "level", "methylated"), [(20, 0.3, True), (42, 0.8, False)])
+def test_single_reads_lose_their_biased_part_and_not_their_sound_one(tmp_path, genome, cycles, level, methylated):
+    lines = [line for line in library(3000, level=level)[0] if line[1] == 99]
+    for line in lines:
+        chrom, start = line[2], line[3] - 1
+        biased = converted(chrom, start, start + cycles, True, set(cpgs(chrom, start, start + 60) * methylated))
+        line[1], line[6], line[7], line[9] = 0, "*", 0, biased + line[9][cycles:]
+    found, _, notes = measured(write(tmp_path / "a.bam", lines), genome, Kit())
+    assert found == pytest.approx(level, abs=0.03) and (notes["masked_5p_r1"], notes["masked_3p_r1"]) == (cycles, 0)
+
+
+def test_a_mask_does_not_leap_on_weak_evidence():
+    # Beyond the 10 biased cycles, the next 40 are low by 3.3 standard errors, which chance gives now and then.
+    cycle, rank = np.divmod(np.arange(10_000), 100)
+    methylated = rank < np.select([cycle < 10, cycle < 50], [0, 77], 80)
+    cycles, numbers = np.full((2, 2, 10_000), LAST_CYCLE, np.uint8), np.arange(10_000)
+    cycles[0, 0] = cycle
+    calls = EndCalls(numbers, numbers, methylated, np.zeros(10_000, np.uint8), cycles)
+    assert find_masks(calls, np.zeros((2, 2), int), np.array([True, False]), False)[0].tolist() == [[10, 0], [0, 0]]
+
+
+def test_the_order_of_lanes_does_not_decide_which_copy_is_kept(tmp_path, genome):
+    reads = {"a": TOP, "b": converted("chr1", 100, 160, True, set(cpgs("chr1", 100, 160)[:1]))}
+    paths = [write(tmp_path / f"{name}.bam", [record(name, 0, "chr1", 100, reads[name])]) for name in reads]
+    assert call(paths[0], genome) != call(paths[1], genome)
+    assert call(paths, genome) == call(paths[::-1], genome)
+
+
 def test_masks_that_the_user_set_stand(sequence, larger):
     path, kit = sequence(jagged=20), Kit(mask_r1=1, mask_r2=3)
     assert call(path, larger, kit, set_masks=[True, True]) == call(path, larger, kit, mask_biased_ends=False)
@@ -111,6 +141,7 @@ def test_cycles_that_see_other_cpgs_are_not_biased(sequence, larger):
         {"non_cpg": {"A": 0.25, "T": 0.05, "C": 0.02}},
         {"conversion": 0.93},
         {"paired": False, "regions": [("chr1", 1000, 2500)]},  # so deep that most reads share their start
+        {"paired": False, "regions": [("chr1", 1000, 1500)], "level": 0.99},  # and they seldom differ
         {"regions": [("chr1", at, at + 1) for at in (500, 900, 7000)], "sd_length": 0, "level": 1},  # amplicons
     ],
 )
@@ -158,7 +189,7 @@ def test_each_molecule_counts_once_over_lanes_in_any_contig_order(tmp_path_facto
     nuclear = Counter(own for own, (chrom, _) in zip(copies, truth, strict=True) if chrom != "chrM")
     assert notes["copies"] == [nuclear[n] for n in range(1, 10)]
     assert notes["removed_duplicate"] == 2 * (sum(copies) - len(copies))
-    assert notes["contig_fragments"] == Counter(chrom for chrom, _ in truth)
+    assert notes["unflagged_duplication_rate"] == pytest.approx(1 - nuclear.total() / sum(nuclear.elements()))
     sizes = Counter(b[3] + 60 - a[3] for a, b in zip(lines[::2], lines[1::2], strict=True) if a[2] != "chrM")
     assert {size: n for size, n in enumerate(notes["fragment_sizes"]) if n} == sizes
 
@@ -189,7 +220,7 @@ TOP, BOTTOM = (converted("chr1", 100, 160, top, set()) for top in (True, False))
     ],
 )
 def test_what_makes_two_reads_one_molecule(tmp_path, genome, one, other, molecules_):
-    assert measured(write(tmp_path / "a.bam", [one, other]), genome)[2]["contig_fragments"] == {"chr1": molecules_}
+    assert measured(write(tmp_path / "a.bam", [one, other]), genome)[2]["removed_duplicate"] == 2 - molecules_
 
 
 def test_the_two_strands_of_a_fragment_are_two_molecules_and_rrbs_keeps_copies(tmp_path, genome):
@@ -201,7 +232,7 @@ def test_the_two_strands_of_a_fragment_are_two_molecules_and_rrbs_keeps_copies(t
     ]
     path = write(tmp_path / "a.bam", lines)
     for kit, count in ((STANDARD, 2), (replace(STANDARD, deduplicate=False), 3)):
-        assert measured(path, genome, kit)[2]["contig_fragments"] == {"chr1": count}
+        assert sum(measured(path, genome, kit)[2]["fragment_sizes"]) == count
 
 
 def test_copies_are_estimated_from_a_share_of_a_large_library(monkeypatch):

@@ -136,7 +136,7 @@ def test_survival_uses_each_subjects_earliest_sample_and_says_so():
         ("fast", "fastq", "taps", "markers", ["minibwa", "markdup", "resembled a marker", "TAPS"]),
         ("bismark", "fastq", "pbat", "genome", ["Bowtie 2", "deduplicate_bismark", "PBAT", "9 bases from"]),
         ("bismark", "fastq", "rrbs", "genome", ["Bowtie 2", "Duplicates were kept"]),
-        ("fast", "alignment", "standard", "genome", ["unflagged"]),
+        ("fast", "alignment", "standard", "genome", ["Unflagged", "85.0%"]),
         ("fast", "alignment", "rrbs", "genome", ["Duplicates were kept"]),
         ("bismark", "calls", "standard", "genome", []),
     ],
@@ -144,9 +144,12 @@ def test_survival_uses_each_subjects_earliest_sample_and_says_so():
 def test_methods_name_the_steps_that_the_reads_went_through(protocol, kind, kit, scope, said):
     library = {"sample": "s00", "kind": kind, "build": "hg38", "scope": scope, "paired": True, **asdict(KITS[kit])}
     settings = SETTINGS | {"protocol": protocol}
-    text = methods(cohort_of(1, ()), settings=settings, libraries=[library], reduced_genome=scope == "markers")
+    cohort = cohort_of(1, ())
+    if kind == "alignment" and KITS[kit].deduplicate:
+        cohort = replace(cohort, qc=cohort.qc.assign(unflagged_duplication_rate=0.85))
+    text = methods(cohort, settings=settings, libraries=[library], reduced_genome=scope == "markers")
     words = ["minibwa", "Bowtie 2", "markdup", "deduplicate_bismark", "Duplicates were kept", "resembled a marker"]
-    assert [word for word in (*words, "TAPS", "PBAT", "9 bases from", "unflagged") if word in text] == said
+    assert [word for word in (*words, "TAPS", "PBAT", "9 bases from", "Unflagged", "85.0%") if word in text] == said
 
 
 def test_methods_give_the_corrections_and_the_choice_of_types():

@@ -42,7 +42,8 @@ class Corrections:
     given: Ints  # those of the kit or the user
     shared: Ints  # [mate]: how many of the other mate's first cycles it leaves out too, where it reads them
     paired: bool
-    kept_because: str | None = None  # why fragments with the same ends are not dropped, although that was asked for
+    finds_duplicates: bool = False
+    ends_recur: bool = False  # in separate molecules, so that equal ends do not show copies
 
     def notes(self) -> dict[str, Any]:
         source = np.where(self.masks > self.given, "found", "set").tolist()
@@ -92,7 +93,7 @@ def choose_corrections(lanes: Sequence[Alignments], settings: Settings) -> Corre
     for mate, end in np.argwhere(masks > given).tolist():
         where = ("first", "last")[end]
         logger.info("Read %d is biased in its %s %d bases, which are not called", mate + 1, where, masks[mate, end])
-    return Corrections(masks, given, shared, paired, kept_because)
+    return Corrections(masks, given, shared, paired, deduplicates and not kept_because, bool(kept_because))
 
 
 def _first_reads(lanes: Sequence[Alignments], settings: Settings, masks: Ints) -> tuple[Rows, Rows]:
@@ -122,7 +123,9 @@ def _first_reads(lanes: Sequence[Alignments], settings: Settings, masks: Ints) -
 def _why_kept(calls: Rows, fragment: Ints, fragments: Rows, methylated: int) -> str | None:
     contig, first_call, pos, state = join_mates(calls, GOOD_QUALITY, np.zeros(0, np.int64))
     molecule = fragments["signature"][fragment[first_call]]
-    return why_not_copies(fragments["signature"], molecule, on_line(contig, pos), state == methylated)
+    states = calls["state"][calls["quality"] >= GOOD_QUALITY]
+    errors = np.count_nonzero(states > CONVERTED) / max(len(states), 1)
+    return why_not_copies(fragments["signature"], molecule, on_line(contig, pos), state == methylated, errors)
 
 
 def _end_calls(calls: Rows, fragment: Ints, site: Ints, sizes: Ints, methylated: int) -> EndCalls:

@@ -8,7 +8,6 @@ masked: [mate]["5p" or "3p"] = {"cycles": 25, "source": "found"}. The source is 
     The 3' mask counts from the last aligned base. The cycles are also in `masked_5p_r1`, ..., `masked_3p_r2`.
 fragment_sizes: [length] = pairs that count, on nuclear contigs, with the kit's clips added back. The last of 1,001
     values includes longer ones. Trailing zeros are left out, so it is empty without pairs.
-contig_fragments: {contig: fragments that count}, without the contigs that have none.
 copies: [n - 1] = nuclear molecules seen n times, over all lanes, flagged or found. Estimated from a random share
     beyond 2 million fragments. Absent if no duplicate was seen, as under `protocol: bismark`, which removes them.
 """
@@ -66,9 +65,9 @@ def call_alignments(
             lambda lane, stream: write_calls(stores[lane], _count(stream, inside), {}),
             on_unconverted,
         )
-        if inside is None and not any(tally.contigs for tally in called.tallies):
-            raise nothing_usable(paths[0], called.tallies[0].removed)
-        notes.update(_metrics(called, kit, whole=inside is None), format=alignment_format(paths[0]))
+        if inside is None and not any(tally.seen["counted fragments"] for tally in called.tallies):
+            raise nothing_usable(called.paths[0], called.tallies[0].removed)
+        notes.update(_metrics(called, kit, whole=inside is None), format=alignment_format(called.paths[0]))
         for block in sum_lanes([Calls(store) for store in stores], genome.lengths):
             if control := spike_in(block.chrom):
                 # The verdict expects lambda to be unmethylated, but TAPS libraries often carry it methylated.
@@ -118,13 +117,11 @@ def _blocks(parts: Sequence[FragmentCalls], regions: Regions | None) -> list[CpG
 
 def _metrics(called: Called[None], kit: Kit, whole: bool) -> dict[str, Any]:
     tallies = called.tallies
-    contigs: Counter[str] = Counter()
     seen: Counter[str] = Counter()
     removed: Counter[str] = Counter()
     for tally in tallies:
         seen.update(tally.seen)
         removed.update(tally.removed)
-        contigs.update(tally.contigs)
     metrics: dict[str, Any] = {"scope": "genome" if whole else "markers"}
     if whole:
         metrics["reads"] = seen["fragments"]
@@ -133,10 +130,13 @@ def _metrics(called: Called[None], kit: Kit, whole: bool) -> dict[str, Any]:
         if all(tally.seen["mapped"] < tally.seen["reads"] for tally in tallies):
             metrics["mapping_rate"] = seen["mapped"] / seen["reads"]
     distinct, found, unconverted = (seen[f"{kind} fragments"] for kind in ("distinct", "duplicate", "unconverted"))
-    if seen["duplicates"] or found:
-        flagged = seen["duplicates"] / seen["mapped"]
-        metrics["duplication_rate"] = flagged + (1 - flagged) * found / max(found + distinct, 1)
-        if kit.deduplicate and not called.corrections.kept_because:
+    flagged = seen["duplicates"] / max(seen["mapped"], 1)
+    unflagged = (1 - flagged) * found / max(found + distinct, 1)
+    if called.corrections.finds_duplicates:
+        metrics["unflagged_duplication_rate"] = unflagged
+    if flagged or unflagged:
+        metrics["duplication_rate"] = flagged + unflagged
+        if kit.deduplicate and not called.corrections.ends_recur:
             metrics["copies"] = called.copies.histogram()
     if found:
         logger.info(
@@ -152,4 +152,4 @@ def _metrics(called: Called[None], kit: Kit, whole: bool) -> dict[str, Any]:
     mbias = np.sum([tally.mbias for tally in tallies], axis=0).cumsum(axis=2)
     metrics["mbias"] = [mate[: np.flatnonzero(mate[:, 1]).max(initial=-1) + 1].tolist() for mate in mbias]
     metrics["fragment_sizes"] = np.trim_zeros(np.sum([tally.sizes for tally in tallies], axis=0), "b").tolist()
-    return metrics | {"contig_fragments": dict(contigs)} | called.corrections.notes()
+    return metrics | called.corrections.notes()

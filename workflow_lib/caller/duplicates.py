@@ -16,14 +16,15 @@ MAX_COUNTED = 1 << 21  # fragments whose copies are counted; of more, a random s
 MOST_COPIES = 1000
 AMPLICON_COPIES = 100
 COPY_ERRORS = 0.03  # the most that good bases of two copies disagree
+ERROR_MARGIN = 3  # since some substitutions are commoner than others
 MIN_DISAGREEMENTS = 5
 
 
 @dataclass(frozen=True, eq=False)
 class Lane:
-    """The sorted signatures of a finished lane's molecules."""
+    """A finished lane's molecules."""
 
-    signatures: Ints
+    signatures: Path  # sorted
     starts: dict[str | None, int]  # of its contigs, as in `contig_edges`
 
 
@@ -55,7 +56,9 @@ class Duplicates:
         rows, signatures = rows[first], signatures[first]
         new = ~_among(signatures, self._recent)
         for others, shifts in self._earlier:
-            new &= ~_among(signatures + (shifts[fragments["contig"][rows]] << HASH_BITS), others)
+            # Mapped anew each time, or the pages that were read would add up to the whole file in memory.
+            theirs = np.memmap(others, np.int64, "r")
+            new &= ~_among(signatures + (shifts[fragments["contig"][rows]] << HASH_BITS), theirs)
         self._recent = np.sort(np.concatenate([self._recent, signatures[new]]), kind="stable")
         found = ~fragments["flagged"]
         found[rows[new]] = False
@@ -69,7 +72,7 @@ class Duplicates:
         self._write(int(self._edges[-1]))
         if not self._store or not self._store.stat().st_size:
             return []
-        return [Lane(np.memmap(self._store, np.int64, "r"), self._starts)]
+        return [Lane(self._store, self._starts)]
 
     def _write(self, place: int) -> None:
         done, self._recent = np.split(self._recent, [np.searchsorted(self._recent, place << HASH_BITS)])
@@ -125,10 +128,13 @@ class Copies:
         return (np.bincount(copies.clip(max=MOST_COPIES))[1:] << self._halvings).tolist()
 
 
-def why_not_copies(signatures: Ints, molecule: Ints, site: Ints, methylated: NDArray[np.bool_]) -> str | None:
+def why_not_copies(
+    signatures: Ints, molecule: Ints, site: Ints, methylated: NDArray[np.bool_], errors: float
+) -> str | None:
     """Why fragments that share their ends are distinct molecules, if they are.
 
     `signatures` has a value for each fragment. The others have one for each CpG call; `molecule` is its signature.
+    `errors` is the share of calls that show neither C nor T, which is about how often errors make two copies disagree.
     """
     copies = np.unique(signatures, return_counts=True)[1]
     if 2 * copies[copies > AMPLICON_COPIES].sum() > len(signatures):
@@ -145,7 +151,9 @@ def why_not_copies(signatures: Ints, molecule: Ints, site: Ints, methylated: NDA
     others = np.bincount(site)[groups & 0xFFFFFFFF] - depth
     theirs = (np.bincount(site, methylated)[groups & 0xFFFFFFFF] - meth) / np.maximum(others, 1)
     weights, own = comparisons * (others > 0), meth / depth
-    by_chance = (weights * (own + theirs - 2 * own * theirs)).sum() / max(weights.sum(), 1)
-    if (rate := disagreements.sum() / comparisons.sum()) > max(COPY_ERRORS, by_chance / 2):
-        return f"fragments that share their ends disagree at {rate:.0%} of their CpGs, so most are not copies"
+    unrelated = (weights * (own + theirs - 2 * own * theirs)).sum()
+    # Where CpGs are nearly all or nothing, as in islands, even unrelated molecules seldom disagree.
+    by_errors = min(COPY_ERRORS, ERROR_MARGIN * errors) if unrelated >= MIN_DISAGREEMENTS else COPY_ERRORS
+    if (rate := disagreements.sum() / comparisons.sum()) > max(by_errors, unrelated / max(weights.sum(), 1) / 2):
+        return f"fragments that share their ends disagree at {rate:.1%} of their CpGs, so most are not copies"
     return None

@@ -42,6 +42,7 @@ class FragmentCalls:
 
 @dataclass(eq=False)
 class Called(Generic[Result]):
+    paths: list[StrPath]  # in the order in which they were read
     corrections: Corrections
     copies: Copies = field(default_factory=Copies)
     results: list[Result] = field(default_factory=list)  # by lane
@@ -56,8 +57,11 @@ def call_lanes(
 ) -> Called[Result]:
     """`consume` gets each lane's number and calls. Headers misstate the order, so it gets a lane again, sorted, if
     that proves unsorted."""
+    # The first copy of a molecule is the one kept, so the sheet's order must not decide which that is. With the largest
+    # lane last, the least is stored.
+    paths = sorted(paths, key=lambda path: (Path(path).is_file() and Path(path).stat().st_size, str(path)))
     lanes = [inspection.survey(path, settings.genome, settings.kit, settings.min_mapq)[0] for path in paths]
-    called: Called[Result] = Called(choose_corrections(lanes, settings))
+    called: Called[Result] = Called(paths, choose_corrections(lanes, settings))
     earlier: list[Lane] = []
     with tempfile.TemporaryDirectory(prefix="cytosift-") as folder:
         for number, (path, lane) in enumerate(zip(paths, lanes, strict=True)):
@@ -101,13 +105,12 @@ class _LaneReader:
         self.tally, self.copies = Tally(), Copies()
         self.masks = np.c_[corrections.given, UNSHARED] if lane.native else np.c_[corrections.masks, corrections.shared]
         self.chroms, self.edges = [str(chrom) for chrom in lane.chroms], contig_edges(lane.source.lengths)
-        self.contig_fragments = np.zeros(len(self.chroms), np.int64)
         # From this file's signatures to those of a file that has the genome's own contigs.
         lengths = settings.genome.lengths
         starts = dict(zip(lengths, contig_edges(tuple(lengths.values())).tolist(), strict=False))
         self.shifts = np.array([starts.get(chrom, 0) for chrom in self.chroms]) - self.edges[:-1] << HASH_BITS
-        searches = settings.find_duplicates and settings.kit.deduplicate and not corrections.kept_because
-        self.duplicates = Duplicates(lane.chroms, self.edges, earlier, store) if searches and not lane.native else None
+        searches = corrections.finds_duplicates and not lane.native
+        self.duplicates = Duplicates(lane.chroms, self.edges, earlier, store) if searches else None
         # A spike-in is there to show how conversion went, so it keeps all its molecules.
         drops = settings.drop_unconverted and lane.chemistry == "bisulfite"
         self.drops_unconverted = np.array([drops and not spike_in(chrom) for chrom in self.chroms])
@@ -142,9 +145,6 @@ class _LaneReader:
             if self.duplicates:
                 self.duplicates.passed(contig, frontier)
         yield from self._release(gathered(waiting_calls), gathered(waiting_ends))
-        tally.contigs.update(
-            {self.chroms[at]: int(self.contig_fragments[at]) for at in self.contig_fragments.nonzero()[0]}
-        )
 
     def _release(self, calls: Rows, ends: Rows, current: int = -1, settled: int = 0) -> Iterator[FragmentCalls]:
         contig, fragment, pos, state = join_mates(calls, self.settings.min_base_quality, self._judge(ends))
@@ -170,7 +170,7 @@ class _LaneReader:
         )
         self.copies.add((fragments["signature"] + self.shifts[contig])[nuclear])
         counted = distinct & ~unconverted
-        self.contig_fragments += np.bincount(contig[counted], minlength=len(self.chroms))
+        tally.seen["counted fragments"] += int(np.count_nonzero(counted))
         sizes = fragments["size"][counted & nuclear]
         sizes = sizes[sizes > 0] + self.settings.clipped * (kit.clip_5p_r1 + kit.clip_5p_r2)
         tally.sizes += np.bincount(sizes.clip(max=LONGEST_FRAGMENT), minlength=len(tally.sizes))

@@ -14,11 +14,12 @@ ENDS = ("5p", "3p")
 RRBS_FILL_IN = 2
 TOLERANCE = 0.02  # of the mean level; a smaller bias is not worth the depth that masking costs
 LEAST_BIAS = 0.005
-# In standard errors. Once an end is known to be biased, it takes less to show that the bias goes on.
+# In standard errors. Once an end is known to be biased, it takes less to show that the bias goes on as far again.
 TO_START, TO_GO_ON = 4.5, 2.5
-# Of the calls, in one step; the rest must show what the level should be. A long stretch that seems too high is the
-# sound part of a read whose other end is too low.
-MOST_IF_LOW, MOST_IF_HIGH = 0.6, 0.2
+# Of the calls, in one step; the rest must show what the level should be. A longer stretch that seems too high is the
+# sound part of a read whose other end is too low. So is a stretch of any length if the rest has lost its methylation.
+MOST_IF_LOW, MOST_IF_HIGH = 0.6, 0.4
+LOST = 0.1  # of the mean level
 PRIOR_CALLS = 0.5  # the mean level's weight in a CpG's expected level
 MIN_CALLS = 100
 
@@ -63,7 +64,7 @@ def find_masks(calls: EndCalls, masks: Ints, searched: NDArray[np.bool_], by_rea
             (*stretch, mate, end)
             for mate in np.flatnonzero(searched).tolist()
             for end in range(2)
-            if (stretch := _biased_stretch(left, residuals, mate, end, signs[mate, end], tolerance))
+            if (stretch := _biased_stretch(left, residuals, mate, end, signs[mate, end], masks[mate, end], tolerance))
             and stretch[1] > masks[mate, end]
         ]
         if not stretches:
@@ -99,11 +100,11 @@ def _residuals(calls: EndCalls, trusted: EndCalls) -> tuple[Floats, float]:
 
 
 def _biased_stretch(
-    calls: EndCalls, everything: Floats, mate: int, end: int, sign: float, tolerance: float
+    calls: EndCalls, everything: Floats, mate: int, end: int, sign: float, known: int, tolerance: float
 ) -> tuple[float, int] | None:
     """The score and the last cycle of the stretch at this end that differs most from the other calls, if any does.
 
-    `everything` holds all the calls' residuals. `sign` is that of the bias found here so far, or 0.
+    `everything` holds all the calls' residuals. `sign` is that of the bias found in the first `known` cycles, or 0.
     """
     # Mates may differ a little throughout, so a bias must first show within one. Its full length takes both to see.
     rows = slice(None) if sign else np.flatnonzero(calls.mate == mate)
@@ -117,13 +118,18 @@ def _biased_stretch(
     fits = (counts > 0) & (counts <= n * np.where(bias < 0, MOST_IF_LOW, MOST_IF_HIGH))
     fits &= (np.abs(bias) > tolerance) & (bias * sign >= 0)
     strength = fits * np.abs(bias) / np.sqrt(spread)
-    last, needed = int(np.argmax(strength)), TO_GO_ON if sign else TO_START
-    if strength[last] <= needed * residuals.std():
+    needed = np.where(np.arange(LAST_CYCLE) < 2 * known * bool(sign), TO_GO_ON, TO_START)
+    strength *= strength > needed * residuals.std()
+    if not strength[last := int(np.argmax(strength))]:
+        return None
+    if sums[last] / (n - counts[last]) > (1 - LOST) * calls.methylated[rows].mean():
         return None
     # A fragment's calls are alike, which can make the error larger than that of independent calls.
     weights = np.where(cycles <= last, 1 / counts[last], -1 / (n - counts[last]))
     by_fragment = np.bincount(calls.fragment[rows], weights * (residuals - bias[last] * (weights / spread[last])))
     score = bias[last] / np.sqrt(max(np.square(by_fragment).sum(), residuals.var() * spread[last]))
-    if abs(score) <= needed:
+    if abs(score) <= needed[last]:
         return None
-    return (float(score), last + 1) if sign else _biased_stretch(calls, everything, mate, end, score, tolerance)
+    if sign:
+        return float(score), last + 1
+    return _biased_stretch(calls, everything, mate, end, score, last + 1, tolerance)

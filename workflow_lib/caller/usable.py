@@ -1,7 +1,5 @@
 """One alignment file's usable reads, each with its strand and the genome under it."""
 
-import logging
-import time
 from collections import Counter
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
@@ -12,6 +10,7 @@ from numpy.typing import NDArray
 from workflow_lib.caller import records, strands
 from workflow_lib.caller.cytosines import Ints, Window, compare, windows
 from workflow_lib.caller.inspection import Alignments
+from workflow_lib.caller.molecules import contig_edges
 from workflow_lib.caller.records import AMBIGUOUS, DUPLICATE, PAIRED, READ2, REVERSE, Bytes
 from workflow_lib.caller.source import record_bytes
 from workflow_lib.fastq.kits import Kit
@@ -19,13 +18,11 @@ from workflow_lib.genome.contigs import spike_in
 from workflow_lib.genome.fasta import Genome
 from workflow_lib.genome.overlap import on_line, runs
 from workflow_lib.genome.regions import Regions
+from workflow_lib.logs import Progress
 
 MBIAS_CYCLES = 300
 LONGEST_FRAGMENT = 1000  # in the histogram
-PROGRESS_SECONDS = 30
 CORRECTIONS = ("mask_biased_ends", "find_duplicates", "drop_unconverted")
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +52,6 @@ class Tally:
     mbias: Ints = field(default_factory=lambda: np.zeros((2, MBIAS_CYCLES, 2), np.int64))
     non_cpg: Ints = field(default_factory=lambda: np.zeros(2, np.int64))
     sizes: Ints = field(default_factory=lambda: np.zeros(LONGEST_FRAGMENT + 1, np.int64))
-    contigs: Counter[str] = field(default_factory=Counter)
 
 
 class Unsorted(Exception):
@@ -78,7 +74,8 @@ def usable_reads(
     numbers = None if regions is None else regions.numbers([*chroms, None])
     # A spike-in can have more reads than all the markers, and the metrics would then describe it.
     apart = np.array([regions is not None and bool(spike_in(chrom or "")) for chrom in [*chroms, None]])
-    last, reported = np.zeros(1, np.int64), time.monotonic()
+    last, edges = np.zeros(1, np.int64), contig_edges(source.lengths)
+    progress = Progress(f"Reading {source.path}", edges[-1])
     threads = max(settings.threads, 1)
     with record_bytes(source, settings.genome, spans=spans, sort=order == "sort", threads=threads) as pieces:
         for data, reads in records.batches(source.path, pieces):
@@ -106,9 +103,8 @@ def usable_reads(
                         yield data, oriented, Tally() if apart[reads["contig"][part.start]] else tally
             if tally.seen["records"] >= limit:
                 return
-            if time.monotonic() - reported > PROGRESS_SECONDS:
-                logger.info("%s: %s reads so far", source.path, f"{tally.seen['records']:,}")
-                reported = time.monotonic()
+            if len(reads) and order != "any":
+                progress.update(edges[reads["contig"][-1]] + reads["pos"][-1])
 
 
 def _count_flags(flag: NDArray[np.int32], seen: Counter[str]) -> None:

@@ -16,7 +16,6 @@ WORD_COLUMNS = ("inferred_sex", "sheet_sex", "missing_chromosomes", "same_librar
 MOST_LONG = {"genome": 0.25, "markers": 0.3}
 EXHAUSTED = 0.1
 LISTED = 20
-_BULKY = ("sketch", "contig_fragments")
 WHITE_CELLS = "DNA from white cells that burst in a late or wrong tube"
 
 
@@ -37,7 +36,7 @@ def review_libraries(notes: Notes) -> dict[str, dict[str, Any]]:
         # The caller gives no copies where equal ends do not mean duplicates, as in RRBS. Bismark gives a share.
         elif own.get("duplication_rate") is not None and own.get("format", "").lower() not in ("bam", "cram", "sam"):
             found["gain_if_doubled"] = gain_from_duplication(own["duplication_rate"])
-        reviewed[name] = {key: value for key, value in own.items() if key not in _BULKY} | found
+        reviewed[name] = {key: value for key, value in own.items() if key != "sketch"} | found
     return reviewed
 
 

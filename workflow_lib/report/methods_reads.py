@@ -20,7 +20,7 @@ def reads_sentences(qc: pd.DataFrame, provenance: Mapping[str, Any]) -> Iterator
         if len(reads := libraries[libraries["kind"] == "fastq"]):
             yield from _alignment(reads, len(qc), provenance)
         if len(given := libraries[libraries["kind"] == "alignment"]):
-            yield from _given_alignments(given, settings["calling"]["find_duplicates"])
+            yield from _given_alignments(given, qc)
         if len(calls := libraries[libraries["kind"] == "calls"]):
             yield f"For {count(len(calls), 'sample')}, methylation calls were supplied."
         for build, n in calls["build"][calls["build"] != settings["build"]].value_counts().items():
@@ -78,33 +78,35 @@ def _alignment(reads: pd.DataFrame, n_samples: int, provenance: Mapping[str, Any
             yield f"{program} was also given the options {options}."
 
 
-def _given_alignments(given: pd.DataFrame, searched: bool) -> Iterator[str]:
+def _given_alignments(given: pd.DataFrame, qc: pd.DataFrame) -> Iterator[str]:
     yield f"For {count(len(given), 'sample')}, alignments were supplied, and their CpGs were called by cytosift."
     if (removed := given["deduplicate"].astype(bool)).any():
         yield f"Reads that were flagged as duplicates were left out{_some(removed)}."
-        if searched:
-            yield (
-                "So were unflagged fragments with the same ends, except in a library where such fragments differed in "
-                "methylation or looked like amplicons."
-            )
+    if len(rates := _metric(qc, "unflagged_duplication_rate")):
+        where = _some(pd.Series(given.index.isin(rates.index)))
+        yield f"Unflagged fragments with the same ends were left out too{where}, which removed {_up_to(rates)}."
     if not removed.all():
         yield f"Duplicates were kept{_some(~removed)}."
 
 
 def _corrections(qc: pd.DataFrame) -> Iterator[str]:
-    def metric(name: str) -> pd.Series:
-        return pd.to_numeric(qc.get(name, pd.Series())).dropna()
-
     if masks := [
         f"the {words} {_bases(cycles)} of read {mate}"
         for mate in (1, 2)
         for end, words in _ENDS.items()
-        if (cycles := metric(f"masked_{end}_r{mate}")).any()
+        if (cycles := _metric(qc, f"masked_{end}_r{mate}")).any()
     ]:
         yield f"To avoid methylation bias at the ends of reads, no calls were taken from {series(masks)}."
-    if (rates := metric("unconverted_rate")).any():
-        share = f"{'up to ' * (len(rates) > 1)}{percent(rates.max())} of a sample"
-        yield f"Molecules whose cytosines outside CpGs had not converted were dropped ({share})."
+    if (rates := _metric(qc, "unconverted_rate")).any():
+        yield f"Molecules whose cytosines outside CpGs had not converted were dropped ({_up_to(rates)})."
+
+
+def _metric(qc: pd.DataFrame, name: str) -> pd.Series:
+    return pd.to_numeric(qc.get(name, pd.Series())).dropna()
+
+
+def _up_to(rates: pd.Series) -> str:
+    return f"{'up to ' * (len(rates) > 1)}{percent(rates.max())} of a sample"
 
 
 def _some(chosen: pd.Series) -> str:
