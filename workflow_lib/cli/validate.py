@@ -72,6 +72,8 @@ def run(args: argparse.Namespace) -> None:
         print(f"Hard to tell apart, so consider a group: {name} and {other} ({reason}).")
     if single := found.types["cell_type"][found.types["recovered"].isna()].tolist():
         print(f"No donor can be held out for {listing(single)}, so the error there is not known.")
+        if (found.types["replicates"][found.types["recovered"].isna()] > 1).any():
+            print("Replicates count as one donor if the atlas says so, or if only sampling makes them differ.")
     print("Depths allow for counting error alone. No depth removes the false signal, which comes from donors.")
     if (plan := found.planning) is not None:
         print(
