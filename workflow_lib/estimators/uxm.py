@@ -17,7 +17,6 @@ from workflow_lib.tables import REGION, Floats
 class UxmFit:
     proportions: Floats  # (n_types,); sums to 1
     n_markers: int  # that had a fragment to classify
-    n_fragments: int
 
 
 def classify(fragments: Fragments, n_markers: int, min_cpgs: int) -> tuple[Floats, Floats, Floats]:
@@ -72,4 +71,4 @@ def fit_uxm(sample: Fragments, atlas: UxmAtlas) -> UxmFit:
     # As published, both sides are multiplied by the number of fragments, so squared errors weigh by its square.
     design = shares * total
     fitted = solve_quadratic(design @ design.T, (design @ hits)[None], total=None)[0]
-    return UxmFit(fitted / fitted.sum(), int(np.count_nonzero(total)), int(total.sum()))
+    return UxmFit(fitted / fitted.sum(), int(np.count_nonzero(total)))

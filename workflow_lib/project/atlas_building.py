@@ -4,24 +4,20 @@ import tempfile
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from workflow_lib.analysis.reference_calls import check_reference_calls
 from workflow_lib.analysis.reference_checks import check_references
-from workflow_lib.analysis.verdict import check_libraries
 from workflow_lib.atlas.evidence import with_fragments
 from workflow_lib.atlas.selection import MarkerSettings, select_from_table, select_markers
 from workflow_lib.atlas.stored import donors_of
 from workflow_lib.atlas.sums import sum_calls
-from workflow_lib.calls.cpgs import write_calls
 from workflow_lib.calls.pat import read_pat
-from workflow_lib.calls.reader import read_call_file
 from workflow_lib.files import StrPath
 from workflow_lib.genome.fasta import Genome
 from workflow_lib.project.arguments import labels_of
-from workflow_lib.project.sample_files import check_call_file, without_fragments
+from workflow_lib.project.sample_files import store_calls, without_fragments
 from workflow_lib.tables import REGION, Atlas, MarkerTable
 
 
@@ -42,14 +38,9 @@ def atlas_from_files(
     """`files`, `cell_types` and `donors` go by the references' names."""
     names = list(files)
     labels, persons = labels_of(names, cell_types), donors_of(donors, names, names)
-    for path in files.values():
-        check_call_file(path, genome, format)
-    notes: dict[str, dict[str, Any]] = {name: {} for name in names}
     with tempfile.TemporaryDirectory(prefix="cytosift-") as folder:
         calls = [Path(folder, f"{number}.parquet") for number in range(len(names))]
-        for stored, (name, path) in zip(calls, files.items(), strict=True):
-            write_calls(stored, read_call_file(path, genome=genome, format=format, notes=notes[name]), notes[name])
-        check_libraries(notes)
+        notes = store_calls(files, calls, genome, format, None)
         check_reference_calls(calls, names, labels)
         regions = select_markers(calls, labels, settings)[REGION].drop_duplicates(ignore_index=True)
         meth, depth = zip(*(sum_calls(stored, regions) for stored in calls), strict=True)

@@ -15,7 +15,6 @@ from workflow_lib.analysis.fragment_methods import save_atlas, shares_as_levels
 from workflow_lib.analysis.reference_calls import check_reference_calls
 from workflow_lib.analysis.reference_checks import check_references
 from workflow_lib.analysis.validate import confusable_types
-from workflow_lib.analysis.verdict import check_libraries
 from workflow_lib.atlas import extension
 from workflow_lib.atlas.evidence import keeps_fragments, with_fragments
 from workflow_lib.atlas.matching import at_markers, drop_repeats, place_markers
@@ -25,9 +24,8 @@ from workflow_lib.atlas.selection import MarkerSettings, select_from_table, sele
 from workflow_lib.atlas.stored import REPLICATE_MARK
 from workflow_lib.atlas.sums import sum_calls
 from workflow_lib.atlas.uxm_atlas import UxmAtlas
-from workflow_lib.calls.cpgs import Calls, write_calls
+from workflow_lib.calls.cpgs import Calls
 from workflow_lib.calls.pat import read_pat
-from workflow_lib.calls.reader import read_call_file
 from workflow_lib.errors import InputError
 from workflow_lib.estimators.uxm import count_classes
 from workflow_lib.files import StrPath
@@ -37,7 +35,7 @@ from workflow_lib.io.spreadsheet import listing
 from workflow_lib.project import arguments
 from workflow_lib.project.arguments import Named, Reference
 from workflow_lib.project.counting import CallFiles, call_files, open_fasta
-from workflow_lib.project.sample_files import check_call_file, without_fragments
+from workflow_lib.project.sample_files import check_call_file, store_calls, without_fragments
 from workflow_lib.tables import EVIDENCE, REGION, Atlas, MarkerTable
 
 log = logging.getLogger(__name__)
@@ -145,13 +143,9 @@ class Extender:
         return self.labels.get(name) or (stated if mark or name in self.atlas.cell_types else known.get(name))
 
     def _store(self, data: Data, folder: Path) -> None:
-        notes: dict[str, dict[str, Any]] = {}
-        for name, path in () if isinstance(data, MarkerTable) else data.items():
-            check_call_file(path, self.genome, self.format)
-            own = notes[name] = {}
-            blocks = read_call_file(path, genome=self.genome, format=self.format, build=self.atlas.build, notes=own)
-            write_calls(self._calls.setdefault(path, folder / f"{len(self._calls)}.parquet"), blocks, own)
-        check_libraries(notes)
+        if not isinstance(data, MarkerTable):
+            stored = [self._calls.setdefault(path, folder / f"{len(self._calls)}.parquet") for path in data.values()]
+            store_calls(data, stored, self.genome, self.format, self.atlas.build)
 
     def _at(self, data: Data, markers: pd.DataFrame) -> MarkerTable:
         if isinstance(data, MarkerTable):

@@ -10,10 +10,12 @@ import numpy as np
 import pandas as pd
 
 from workflow_lib.analysis.fragment_methods import Counted, classes_as_counts
+from workflow_lib.analysis.verdict import check_libraries
 from workflow_lib.atlas.evidence import CPGS, Kinds, count_evidence, with_evidence, with_pairs
 from workflow_lib.atlas.partial import refuse_other_regions
 from workflow_lib.atlas.sums import sum_over_regions
 from workflow_lib.atlas.uxm_atlas import CPG_NUMBERS, UxmAtlas
+from workflow_lib.calls.cpgs import write_calls
 from workflow_lib.calls.detect import has_call_headings
 from workflow_lib.calls.pat import is_pat, read_pat
 from workflow_lib.calls.reader import inspect_call_file, read_call_file
@@ -97,6 +99,19 @@ def sum_files(
     table = MarkerTable.from_counts(plain if paired else with_evidence(plain, kinds), names, *counts)
     notes = review_libraries(notes)
     return Counted(with_pairs(table, kinds, *pairs) if paired else table, kept if keep_fragments else None, notes)
+
+
+def store_calls(
+    files: Mapping[str, StrPath], stored: Sequence[Path], genome: Genome | None, format: str | None, build: str | None
+) -> dict[str, dict[str, Any]]:
+    """Write references' call files to `stored`, as a project keeps them, and return each one's notes."""
+    for path in files.values():
+        check_call_file(path, genome, format)
+    notes: dict[str, dict[str, Any]] = {name: {} for name in files}
+    for path, target, own in zip(files.values(), stored, notes.values(), strict=True):
+        write_calls(target, read_call_file(path, genome=genome, format=format, build=build, notes=own), own)
+    check_libraries(notes)
+    return notes
 
 
 def check_call_file(
