@@ -5,6 +5,8 @@ from workflow_lib.io.sample_tables import purities
 
 MATCHED = {"counts": EVIDENCE, "atlas": ATLAS_LEVELS, **project.named("manifest")}
 NOTES = {"notes": "work/notes.json"} if project.sums_cohort else {}
+# Controls have a say in what is detected, so with them this table is finished a step later.
+LIMITS = {"limits": "work/limits_alone.tsv"} if "detection_limits.tsv" in RESULTS.get("controls", []) else {}
 
 
 def method_inputs(wildcards):
@@ -64,7 +66,8 @@ rule collect_results:
         **NOTES,
         estimates=expand("work/estimates/{method}", method=config["methods"]),
     output:
-        expand("work/results/{name}", name=RESULTS["proportions"]),
+        **LIMITS,
+        tables=expand("work/results/{name}", name=RESULTS["proportions"]),
     log:
         "logs/collect_results.log",
     localrule: True
@@ -86,7 +89,8 @@ if "controls" in RESULTS:
             RUN_MARK,
             **MATCHED,
             **project.named("controls"),
-            tables=rules.collect_results.output,
+            **LIMITS,
+            tables=rules.collect_results.output.tables,
         output:
             expand("work/results/{name}", name=RESULTS["controls"]),
         log:

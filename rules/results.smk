@@ -31,7 +31,7 @@ def declared_results():
             "proportions.tsv": True,
             "qc.tsv": True,
             "grouped.tsv": bool(config["cell_groups"]),
-            "detection_limits.tsv": "adaptive" in methods,
+            "detection_limits.tsv": "adaptive" in methods and not compared,
             **dict.fromkeys(("celfie/fit.tsv", "celfie/levels.tsv"), "celfie" in methods),
             **dict.fromkeys(("emeth/fit.tsv", "emeth/aberrant.tsv"), "emeth" in methods),
             "emeth/tumour_levels.tsv": project.has_tumour,
@@ -39,6 +39,7 @@ def declared_results():
         "controls": {
             **{f"{name}.tsv": compared for name in ("excess", "comparison", "uncertain", "control_range", "controls")},
             **dict.fromkeys(("time_course.tsv", "monitoring.tsv"), study.draws is not None),
+            "detection_limits.tsv": "adaptive" in methods and compared,
         },
         "sieve": {"left_out_markers.tsv": project.reduces_genome},
         "multiqc": {"multiqc.html": reported or can_summarise},

@@ -18,6 +18,7 @@ from workflow_lib.report.cohort import arrange
 from workflow_lib.report.cohort_figures import composition_plots
 from workflow_lib.report.labels import shortened
 from workflow_lib.report.methods_text import methods_paragraph
+from workflow_lib.report.summary_text import summary_text
 from workflow_lib.report.tables import page_tables
 from workflow_lib.stats.findings import StudySettings, analyse
 
@@ -59,6 +60,28 @@ def test_against_controls_placenta_is_detected_in_every_pregnancy(data):
     told = summary.sample_summaries(arrange(results, analyse(results, None, StudySettings())))
     detected = told["summary"].str.split("Uncertain|Against").str[0].str.contains("placenta")
     assert list(told["sample"][detected]) == names[8:]
+    rows = results.detection_limits.query("cell_type == 'placenta'")
+    assert list(rows["sample"][rows["call"].str.startswith("detected")]) == names[8:]
+    # Wherever the sample's own interval reaches zero, both say that it took the controls.
+    helped = list(rows["sample"].isin(names[8:]) & (rows["lower"] == 0))
+    assert list(rows["call"] == "detected against the controls") == helped
+    assert list(told["summary"].str.contains("Detected against the controls: placenta")) == helped
+
+
+def test_the_summaries_name_every_detected_type_and_count_the_uncertain():
+    cohort = cohort_of(3, ())
+    calls = {"liver": ["detected"] * 3, "lung": ["detected", "uncertain", "not detected"], "blood": ["detected"] * 3}
+    rows = cohort.detections.sort_values("sample")
+    rows = pd.concat(rows[rows["cell_type"] == name].assign(call=own) for name, own in calls.items())
+    cohort = replace(cohort, detections=rows)
+    (topic,) = summary.topics(cohort)
+    assert [statement.text for statement in topic.statements] == [
+        "is detected in 1 of 3 samples, and uncertain in 1 more."
+    ]
+    assert "In all 3 usable samples: liver and blood. In some of them: lung (in 1).\n" in summary_text(cohort)
+    assert "detected: liver, lung and blood.\n" in summary_text(
+        replace(cohort, detections=rows.query("sample == 's00'"))
+    )
 
 
 @pytest.mark.parametrize("levels", [("no", "yes"), ("0", "1"), ("FALSE", "TRUE"), ("negative", "positive")])

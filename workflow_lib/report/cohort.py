@@ -93,7 +93,7 @@ def arrange(results: Results, findings: Findings) -> Cohort:
     colours |= dict(zip(filter(is_unknown, names), cycle(GREYS)))
     excess = arrange_excess(results, qc.index)
     courses = arrange_courses(results, findings.study, excess)
-    detections = arrange_detections(results, excess)
+    detections = arrange_detections(results)
     shares = shares[order]
     return Cohort(results, findings, methods, estimates, shares, qc, groups, colours, excess, courses, detections)
 

@@ -91,7 +91,7 @@ def _given_alignments(given: pd.DataFrame, qc: pd.DataFrame) -> Iterator[str]:
 
 def _corrections(qc: pd.DataFrame) -> Iterator[str]:
     if masks := [
-        f"the {words} {_bases(cycles)} of read {mate}"
+        f"the {words} {'base' if (cycles == 1).all() else _bases(cycles)} of read {mate}"
         for mate in (1, 2)
         for end, words in _ENDS.items()
         if (cycles := _metric(qc, f"masked_{end}_r{mate}")).any()

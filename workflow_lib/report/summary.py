@@ -9,7 +9,7 @@ import pandas as pd
 from workflow_lib.analysis.detection import DETECTED, UNCERTAIN
 from workflow_lib.analysis.unknowns import is_unknown
 from workflow_lib.report.cohort import Cohort
-from workflow_lib.report.detections import NOTHING, SEEN, by_method, detection_sentences, judged
+from workflow_lib.report.detections import DOUBTED, NOTHING, SEEN, by_method, detection_sentences, judged
 from workflow_lib.report.wording import count, number, p_value, percent, points, series, several
 from workflow_lib.stats.comparisons import Contrast, contrasts
 from workflow_lib.stats.findings import SIGNIFICANT
@@ -32,6 +32,7 @@ class Topic:
     statements: list[Statement] = field(default_factory=list)
     remark: str = ""
     p: float = 1.0
+    gist: str = ""  # all of it in a line, where the first statement does not lead the others
 
 
 def topics(cohort: Cohort) -> list[Topic]:
@@ -106,33 +107,41 @@ def _detected(cohort: Cohort) -> Iterator[Topic]:
     rows = judged(cohort.detections)
     if not (n := rows["sample"].nunique()):
         return
-    seen, heading = rows[rows["call"].isin(SEEN)], f"Cell types detected{by_method(rows, cohort.headline)}"
+    seen, doubted = rows[rows["call"].isin(SEEN)], rows[rows["call"] == UNCERTAIN]
+    compared = bool(cohort.excess and cohort.excess.made)
     remarks = [NOTHING] if seen.empty else []
     if n == 1:
         statements = [
             Statement(row.cell_type, f"is detected: {percent(row.proportion)} of the DNA.", _interval(row))
             for row in seen.itertuples()
         ]
-        if len(doubted := rows[rows["call"] == UNCERTAIN]):
+        gist = f"{several(seen['cell_type'], most=LISTED_TYPES)}." if len(seen) else NOTHING
+        if len(doubted):
             named = (f"{row.cell_type} {percent(row.proportion)}" for row in doubted.itertuples())
-            remarks.append(f"Uncertain, and may be absent: {several(named)}.")
+            remarks.append(f"{DOUBTED}: {several(named)}.")
     else:
-        by_type = dict(list(seen.groupby("cell_type", sort=False)))
+        by_type, doubts = dict(list(seen.groupby("cell_type", sort=False))), doubted["cell_type"].value_counts()
         if everywhere := [name for name, own in by_type.items() if len(own) == n]:
             remarks.append(f"In all {n:,} usable samples: {several(everywhere, most=LISTED_TYPES)}.")
         some = {name: own for name, own in by_type.items() if len(own) < n}
         statements = [
-            Statement(name, f"is detected in {len(own):,} of {n:,} samples.", _holders(own))
-            for name, own in some.items()
+            Statement(name, _how_often(len(own), doubts.get(name, 0), n), _holders(own)) for name, own in some.items()
         ]
-        if some and cohort.excess and cohort.excess.made:  # the calls say more, so these get one line
-            counted = (f"{name} (in {len(own):,})" for name, own in some.items())
-            among = "them" if everywhere else f"the {n:,} samples"
-            remarks.append(f"In some of {among}: {several(counted, most=LISTED_TYPES)}.")
-            statements = []
+        counted = several((f"{name} (in {len(own):,})" for name, own in some.items()), most=LISTED_TYPES)
+        in_some = [f"In some of {'them' if everywhere else f'the {n:,} samples'}: {counted}."] * bool(some)
+        gist = " ".join(remarks + in_some)
+        if compared:  # the calls say more, so these get one line
+            statements, remarks = [], [gist]
     if rest := statements[LISTED_TYPES:]:
         remarks.insert(0, f"Also detected: {several(statement.cell_type for statement in rest)}.")
-    yield Topic(heading, statements[:LISTED_TYPES], " ".join(remarks))
+    if len(doubted) and cohort.excess is None:
+        remarks.append("A comparison with healthy controls can often decide an uncertain type.")
+    heading = f"Cell types detected{by_method(rows, cohort.headline)}"
+    yield Topic(heading, statements[:LISTED_TYPES], " ".join(remarks), gist=gist)
+
+
+def _how_often(seen: int, doubted: int, n: int) -> str:
+    return f"is detected in {seen:,} of {n:,} samples{f', and uncertain in {doubted:,} more' if doubted else ''}."
 
 
 def _interval(row: Any) -> str:

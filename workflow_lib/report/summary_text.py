@@ -29,8 +29,8 @@ def _found(cohort: Cohort) -> Iterator[str]:
         yield from _some([f"  {subject}: {text}" for subject, text in courses.summaries.items()][: courses.changed])
     lines = []
     for topic in summary.topics(cohort):
-        first = topic.statements[:1]
-        lines += [f"  {topic.heading}: {s.cell_type} {s.text}" for s in first] or [f"  {topic.heading}: {topic.remark}"]
+        first = next((f"{statement.cell_type} {statement.text}" for statement in topic.statements), topic.remark)
+        lines.append(f"  {topic.heading}: {topic.gist or first}")
     yield from _some(lines)
     shares = ", ".join(f"{name} {share}" for name, share in summary.largest_shares(cohort))
     yield f"  Largest shares{', on average' * (len(cohort.trusted) > 1)}: {shares}."

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from workflow_lib.analysis.controls import compare_with_controls, learn_controls
+from workflow_lib.analysis.detection import detection_calls
 from workflow_lib.analysis.results import Results
 from workflow_lib.errors import InputError
 from workflow_lib.stats.monitoring import monitor
@@ -28,6 +29,8 @@ def with_controls(
         controls = learn_controls(results.samples.take_names(names), results.atlas, cell_groups, results.qc)
     if controls is not None:
         results = replace(results, **compare_with_controls(results.samples, controls, results.qc))
+        if (limits := results.detection_limits) is not None:
+            results = replace(results, detection_limits=limits.assign(call=detection_calls(limits, results.excess)))
     if study is not None and study.draws is not None:
         results = replace(results, **monitor(results, study, controls))
     return results
