@@ -6,6 +6,7 @@ import re
 import sys
 import threading
 import time
+from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from typing import Any
 from snakemake_interface_logger_plugins.base import LogHandlerBase
 from snakemake_interface_logger_plugins.common import LogEvent
 
-from snakemake_logger_plugin_cytosift.jobs import Job, last_lines, own_error
+from snakemake_logger_plugin_cytosift.jobs import Job, broke_off, ending, last_lines, own_error
 from snakemake_logger_plugin_cytosift.screen import Screen
 
 TICK_SECONDS = 1
@@ -26,7 +27,6 @@ _ROUTINE = re.compile(
     r"|Warning: the following output files|WorkflowError:\s+At least one job|RuleException:\s+CalledProcessError"
     r"|.*(SLURM run ID|SLURM account|Guessed SLURM|Unable to guess SLURM)"
 )
-_KILLED = re.compile(r"SIGKILL|exit status (137|-9)\b")
 
 
 class LogHandler(LogHandlerBase):
@@ -42,7 +42,8 @@ class LogHandler(LogHandlerBase):
         self._warnings: set[str] = set()
         self._done = self._total = self._failures = 0
         self._log = ""
-        self._killed = self._interrupted = False
+        self._complaints: dict[int | None, str] = {}  # by thread: each tells of its job's exit, then of the job
+        self._stopped = self._interrupted = False  # either way, and by Ctrl-C, which ends the running jobs too
         self._closing = threading.Event()
         self._ticker = threading.Thread(target=self._tick_until_closed, daemon=True)
         shown = sys.excepthook
@@ -74,14 +75,11 @@ class LogHandler(LogHandlerBase):
             case LogEvent.PROGRESS:
                 self._done, self._total = about.done, about.total
             case LogEvent.JOB_ERROR:
-                self._fail(about.jobid, about.log, about.rule_msg)
+                self._fail(about.jobid, about.log, ending(self._complaints.pop(record.thread, "")), about.rule_msg)
             case LogEvent.GROUP_ERROR:
-                members = about.job_error_info
-                for info in [info for info in members if own_error(info["log"])] or members[:1]:
-                    self._fail(info["jobid"], [*info["log"], *about.aux_logs], None)
-                for info in members:
-                    self._running.pop(info["jobid"], None)
+                self._fail_group(about.job_error_info, about.aux_logs)
             case None | LogEvent.ERROR:
+                self._complaints[record.thread] = record.getMessage()
                 self._hear(record.getMessage(), record.levelno)
 
     def close(self) -> None:
@@ -91,19 +89,18 @@ class LogHandler(LogHandlerBase):
                 self._ticker.join()
             self._tell_failures(before=time.monotonic())
             self._screen.restore()
-            if self._interrupted:
-                self._screen.say("Stopped. Finished work is kept: run again to go on.")
-            elif self._failed:
+            if self._failed and not self._interrupted:
                 jobs = "1 job" if len(self._failed) == 1 else f"{len(self._failed)} jobs"
                 self._screen.say(f"{jobs} failed. Snakemake's own log is {self._log or 'in .snakemake/log'}")
+            if self._stopped:
+                self._screen.say("Stopped. Finished work is kept: run again to go on.")
         super().close()
 
     def _hear(self, text: str, level: int) -> None:
         """A message that is no event."""
-        self._killed |= bool(_KILLED.search(text))
         if text.startswith(("Terminating processes", "Will exit after finishing currently running jobs (scheduler")):
-            self._interrupted = True
-            self._screen.say("Stopping" + (" once the running jobs end." if text.startswith("Will") else "."))
+            self._stopped, self._interrupted = True, self._interrupted or text.startswith("Terminating")
+            self._screen.say("Stopping." if self._interrupted else "Stopping once the running jobs end.")
         elif text.startswith("Complete log"):
             self._log = text.partition(": ")[2]
         elif text.startswith("Trying to restart"):
@@ -127,17 +124,30 @@ class LogHandler(LogHandlerBase):
                 many = len(self._warnings) > MAX_WARNINGS
                 self._screen.say("Further warnings are in logs/ only." if many else f"Warning: {text}")
 
-    def _fail(self, number: int, logs: list[str], remark: str | None) -> None:
+    def _fail(
+        self, number: int, logs: list[str], how: str, remark: str | None = None, shared: Sequence[str] = ()
+    ) -> None:
+        """`shared` are the logs of its group's cluster job, which alone know of limits on time and memory."""
         if (job := self._running.pop(number, None)) is None:
             return  # Snakemake repeats each failure at the end
         self._relay(job)
-        if not (message := own_error(logs)):
-            how = "was killed, most likely for lack of memory" if self._killed else "failed"
-            lines = last_lines(job.logs) or last_lines(logs) or last_lines([str(STDERR)], job.stderr_from)
+        message, logs = own_error(logs), [*logs, *shared]
+        if not message:
+            lines = last_lines(logs) or last_lines([str(STDERR)], job.stderr_from)
             message = "\n".join(filter(None, [f"Error: the step {job.rule} {how}.", remark, lines]))
-        self._killed = False
         self._failed.add(number)
         self._untold.append((time.monotonic(), f"{message}\n  Log: {', '.join(logs) or STDERR}"))
+
+    def _fail_group(self, members: list[dict[str, Any]], cluster_logs: list[str]) -> None:
+        """Snakemake does not say which of the jobs that shared a cluster job failed, but their logs do."""
+        for info in members:
+            if broke_off(info["log"]):
+                self._fail(info["jobid"], info["log"], "failed", shared=cluster_logs)
+        if self._failed.isdisjoint(info["jobid"] for info in members):
+            self._fail(members[0]["jobid"], cluster_logs, "failed, or another that shared its cluster job did")
+        for info in members:
+            if job := self._running.pop(info["jobid"], None):
+                self._relay(job)
 
     def _tell_failures(self, before: float) -> None:
         """A moment late, since jobs that Ctrl-C ends may fail before Snakemake says that it was interrupted."""

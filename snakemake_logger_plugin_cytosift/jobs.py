@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -26,6 +27,7 @@ TAIL_LINES, TAIL_BYTES = 8, 1 << 16
 # As workflow_lib/logs.py writes them.
 _NOTICE = re.compile(r"^\d{4}-\S+ \S+ (WARNING|PROGRESS) workflow_lib\S*: (.*(?:\n\t.*)*)", re.MULTILINE)
 _ERROR = re.compile(r"^Error(?: in sample '.*?')?: ", re.MULTILINE)
+_FINISHED = " INFO workflow_lib.logs: Finished.\n"
 
 
 @dataclass
@@ -60,6 +62,23 @@ def own_error(logs: Iterable[str]) -> str:
         if found := list(_ERROR.finditer(text)):
             return text[found[-1].start() :].strip()
     return ""
+
+
+def broke_off(logs: Iterable[str]) -> bool:
+    """Whether a script began its log and did not finish."""
+    return any(Path(log).exists() and _FINISHED not in _end(log) for log in logs)
+
+
+def ending(complaint: str) -> str:
+    """How a job ended, from Snakemake's complaint about its command. Shells give signal N as the status 128 + N."""
+    found = re.search(r"(?:<Signals\.\w+: (\d+)>|exit status (-?\d+))\.\s*$", complaint)
+    status = 1 if not found else -int(found[1]) if found[1] else int(found[2])
+    number = -status if status < 0 else status - 128
+    if number == signal.SIGKILL:
+        return "was killed, most likely for lack of memory"
+    if number in signal.valid_signals():
+        return f"was ended by signal {number} ({signal.strsignal(number)})"
+    return "failed" if status == 1 else f"failed with exit status {status}"
 
 
 def last_lines(logs: Iterable[str], start: int = 0) -> str:

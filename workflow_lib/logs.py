@@ -1,5 +1,6 @@
 """A workflow job's log."""
 
+import faulthandler
 import logging
 import os
 import sys
@@ -52,8 +53,10 @@ def capture(path: StrPath, sample: str | None = None) -> Iterator[None]:
     warnings.setLevel(logging.WARNING)
     logging.getLogger("workflow_lib").addHandler(warnings)
     logging.getLogger("workflow_lib").setLevel(logging.INFO)
+    faulthandler.enable()
     try:
         yield
+        logging.getLogger(__name__).info("Finished.")  # tells the jobs that ended well from a failed group's others
     except Exception as error:
         if not isinstance(error, InputError):
             traceback.print_exc()
