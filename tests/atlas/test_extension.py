@@ -111,8 +111,11 @@ def test_an_atlas_of_format_1_is_extended_as_format_1(tmp_path):
 @pytest.mark.parametrize(
     ("name", "sample", "cell_types", "message"),
     [
-        ("Liver", "kidney1", None, "has 'Liver' already"),
-        ("kidney", "liver1", None, "'liver1' belongs to another cell type"),
+        ("Liver", "kidney1", None, "has 'liver' already"),
+        ("livers_", "kidney1", None, "has 'liver' already"),
+        ("unknown1", "kidney1", None, "meaning of its own"),
+        ("Target", "kidney1", None, "meaning of its own"),
+        ("kidney", "liver1", None, "'liver1' belongs to another cell type .'liver'"),
         ("kidney", "liver1", {"liver1": "kidney"}, "hold the same data"),
         ("kidney", "kidney1", {"plasma": "lung"}, "'plasma' is given as lung, but .* looks like blood"),
     ],
@@ -120,6 +123,11 @@ def test_an_atlas_of_format_1_is_extended_as_format_1(tmp_path):
 def test_data_that_cannot_be_meant_are_refused(files, name, sample, cell_types, message):
     with pytest.raises(InputError, match=message):
         extend_atlas(files["atlas"], name, files[sample], others=files["others"], cell_types=cell_types)
+
+
+def test_an_atlas_is_not_written_under_a_name_that_could_not_be_read(files, tmp_path):
+    with pytest.raises(InputError, match="named as a workbook"):
+        extend_atlas(files["atlas"], "kidney", files["kidney1"]).write(tmp_path / "atlas.XLSX")
 
 
 def test_fragments_are_kept_and_a_uxm_atlas_gets_the_new_types_shares(tmp_path):

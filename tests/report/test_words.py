@@ -91,6 +91,13 @@ def test_a_finding_names_a_column_of_bare_answers(levels):
     assert leading.statements[0].text.startswith(f"is higher where smoker is {levels[1]} than where it is {levels[0]}")
 
 
+def test_tests_that_were_not_made_for_one_reason_share_a_note():
+    cohort = cohort_of(4, ())
+    skipped = pd.DataFrame({"analysis": ["a", "b", "c"], "reason": ["Too few.", "Confounded.", "Too few."]})
+    notes = summary.notes_on_tests(replace(cohort, findings=replace(cohort.findings, not_tested=skipped)))
+    assert notes == [("a and c", "Too few."), ("b", "Confounded.")]
+
+
 def test_no_table_has_two_columns_of_one_name():
     tables = page_tables(cohort_of(20, ("group", "time", "event", "concentration")))
     assert len(tables["survival"])

@@ -1,7 +1,6 @@
 """From a cohort's table and an atlas, on the same markers, to the results."""
 
 import logging
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -27,6 +26,7 @@ from workflow_lib.atlas.evidence import describe_evidence
 from workflow_lib.atlas.redundancy import redundancy
 from workflow_lib.errors import InputError, suggest
 from workflow_lib.estimators.inputs import TooFewTumours
+from workflow_lib.io.names import is_unknown
 from workflow_lib.io.spreadsheet import listing
 from workflow_lib.tables import Atlas, Floats, MarkerTable
 
@@ -70,7 +70,7 @@ def estimate(
             f"The atlas has {len(atlas.cell_types)} cell type(s), but needs from 2 to {MAX_CELL_TYPES}. "
             "If its columns are replicates, give each one's cell type."
         )
-    if taken := [name for name in atlas.cell_types if re.fullmatch(r"unknown\d+", name)]:
+    if taken := list(filter(is_unknown, atlas.cell_types)):
         raise InputError(f"The atlas has a cell type {listing(taken)}, as the results name what it lacks. Rename it.")
     covered = (np.isfinite(samples.levels) & np.isfinite(atlas.pooled.levels).any(axis=0)).any(axis=1)
     if not covered.all():

@@ -1,20 +1,15 @@
 """What each learned unknown resembles, as in Figure 6 of Caggiano et al. 2021."""
 
-import re
-
 import numpy as np
 import pandas as pd
 
 from workflow_lib.analysis.results import Results
 from workflow_lib.estimators.simplex import solve_quadratic
+from workflow_lib.io.names import is_unknown
 from workflow_lib.tables import Floats
 
 BLEND_EXPLAINS = 0.75  # of the variance across markers
 COLUMNS = ["method", "unknown", "cell_type", "correlation", "blend_weight", "blend_explains", "is_blend"]
-
-
-def is_unknown(cell_type: str) -> bool:
-    return re.fullmatch(r"unknown\d+", cell_type) is not None
 
 
 def profiles(results: Results, method: str) -> pd.DataFrame | None:

@@ -9,8 +9,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from workflow_lib.atlas.own_markers import DISTINCT_LEVEL
+from workflow_lib.atlas.stored import REPLICATE_MARK
+from workflow_lib.atlas.uxm_atlas import MARKER_HEADINGS
 from workflow_lib.errors import InputError
-from workflow_lib.genome.intervals import overlapping
+from workflow_lib.genome.intervals import heading_key, overlapping
+from workflow_lib.io.names import is_unknown, name_key
 from workflow_lib.io.spreadsheet import listing
 from workflow_lib.tables import Atlas, Floats, MarkerTable
 
@@ -19,6 +22,19 @@ log = logging.getLogger(__name__)
 LEVEL_READS = 10  # fewer give too rough a level to stand among levels that have no depth
 MARKERS_TO_CHECK = 20
 FURTHER = 1.7  # times its distance from the nearest type, at which a file is not of the type that it is given for
+
+
+def check_name(name: str, cell_types: Sequence[str]) -> None:
+    """The new atlas must be readable with a type of this name."""
+    if not name or REPLICATE_MARK in name:
+        raise InputError(f"The new cell type is named '{name}'. Give it a name, without a '|'.")
+    if is_unknown(name) or heading_key(name) in MARKER_HEADINGS:
+        raise InputError(f"'{name}' has a meaning of its own in atlases or results. Give the cell type another name.")
+    for other in (other for other in cell_types if name_key(other) == name_key(name)):
+        raise InputError(
+            f"The atlas has '{other}' already. Choose another name; or, to add replicates of that type, build the "
+            "atlas again from all its references."
+        )
 
 
 def side_by_side(tables: Sequence[MarkerTable]) -> MarkerTable:

@@ -25,6 +25,7 @@ from workflow_lib.tables import REGION, Floats
 DESCRIPTIVE = ("startcpg", "endcpg", "target", "name", "direction")
 CPG_NUMBERS = ["startCpG", "endCpG"]
 MIN_CPGS = "min_cpgs"
+MARKER_HEADINGS = {*DESCRIPTIVE, heading_key(MIN_CPGS), *chain(*HEADINGS)}  # as keys; they name no cell type
 MIN_PLACED = 0.9  # of markers; on another build about 1 in 100 fits by chance
 
 
@@ -58,7 +59,7 @@ def read_uxm_atlas(path: StrPath, genome: Genome | None = None, types: TypeChoic
         )
     table = read_table(path)
     column = {heading_key(name): table[name] for name in table.columns}
-    taken = {*DESCRIPTIVE, heading_key(MIN_CPGS), *chain(*HEADINGS), *map(heading_key, remarks(Table(path)))}
+    taken = {*MARKER_HEADINGS, *map(heading_key, remarks(Table(path)))}
     cell_types = tuple(name for name in table.columns if heading_key(name) not in taken)
     if len(cell_types) < 2:
         raise InputError(f"{path} needs two or more cell types, a column each.")

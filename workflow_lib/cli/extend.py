@@ -27,9 +27,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from workflow_lib.api import extend_atlas
-    from workflow_lib.project.extending import refuse_existing
+    from workflow_lib.project.extending import check_target
 
-    refuse_existing(args.out)
+    check_target(args.out)
     given = vars(args)
     markers = {name: given[name] for name in ("per_type", "min_depth", "exclude") if given[name] is not None}
     options = {name: given[name] for name in ("others", "cell_types", "genome", "format", "manifest")}

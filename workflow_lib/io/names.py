@@ -46,6 +46,11 @@ def name_key(name: str, *, identifier: bool = False) -> str:
     return (text if identifier else re.sub(r"(?<=[a-z]{3}[a-rt-z])s$", "", text)) or name
 
 
+def is_unknown(cell_type: str) -> bool:
+    """Results give such names to what the atlas lacks."""
+    return re.fullmatch(r"unknown\d+", cell_type) is not None
+
+
 def clashes(names: Iterable[str], *, identifiers: bool = False) -> Iterator[tuple[str, str]]:
     """Each name that is another spelling of an earlier one, after that one."""
     first: dict[str, str] = {}

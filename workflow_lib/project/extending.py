@@ -31,6 +31,7 @@ from workflow_lib.estimators.uxm import count_classes
 from workflow_lib.files import StrPath
 from workflow_lib.genome.fasta import Genome
 from workflow_lib.genome.intervals import overlapping
+from workflow_lib.io.delimited import WORKBOOKS
 from workflow_lib.io.spreadsheet import listing
 from workflow_lib.project import arguments
 from workflow_lib.project.arguments import Named, Reference
@@ -55,14 +56,16 @@ class Extension:
 
     def write(self, path: StrPath) -> None:
         """To a new file."""
-        refuse_existing(path := Path(path).expanduser())
+        check_target(path := Path(path).expanduser())
         save_atlas(path, self.atlas)
 
     def __repr__(self) -> str:
         return self.summary
 
 
-def refuse_existing(path: StrPath) -> None:
+def check_target(path: StrPath) -> None:
+    if Path(path).suffix.lower() in WORKBOOKS:
+        raise InputError(f"{path} is named as a workbook, but an atlas is written as text. End its name in .tsv.")
     if Path(path).exists():
         raise InputError(f"{path} exists already, and an atlas is never overwritten. Choose a new file.")
 
@@ -85,7 +88,7 @@ class Extender:
     def extend(self, samples: Data, others: Data | None) -> Extension:
         """`samples` hold the new type, and `others` the atlas's types beyond its markers."""
         self.atlas = replace(self.atlas, replicates=drop_repeats(self.atlas.replicates, "atlas"))
-        self._check_name()
+        extension.check_name(self.cell_type, self.atlas.cell_types)
         tables = [self.atlas.replicates, *(data for data in (samples, others) if isinstance(data, MarkerTable))]
         if not self.uxm_atlas and any(EVIDENCE in table.markers for table in tables):
             raise InputError(
@@ -97,9 +100,10 @@ class Extender:
             log.warning("%s has no cell type, and is not used.", listing(unlabelled))
         new = _take(samples, labelled or unlabelled)
         if not _names(new):
+            theirs = listing(dict.fromkeys(map(self._label, _names(samples))))
             raise InputError(
-                f"No data are left for '{self.cell_type}': {listing(_names(samples))} belongs to another cell type, by "
-                "its name or by the table of cell types. Rename it, or correct that table."
+                f"No data are left for '{self.cell_type}': {listing(_names(samples))} belongs to another cell type "
+                f"({theirs}), by its name or by the table of cell types. Correct that, or the new type's name."
             )
         rest = samples if others is None else others
         old = _take(rest, [name for name in _names(rest) if self._label(name) in self.atlas.cell_types])
@@ -126,15 +130,6 @@ class Extender:
                 atlas, obstacle = self._with_markers(atlas, new, old), "No further marker sets it apart from them all."
         extension.log_losses(self.atlas, atlas, self.cell_type)
         return self._result(atlas, obstacle)
-
-    def _check_name(self) -> None:
-        if not self.cell_type or REPLICATE_MARK in self.cell_type:
-            raise InputError(f"The new cell type is named '{self.cell_type}'. Give it a name, without a '|'.")
-        if self.cell_type.casefold() in map(str.casefold, self.atlas.cell_types):
-            raise InputError(
-                f"The atlas has '{self.cell_type}' already. Choose another name; or, to add replicates of that type, "
-                "build the atlas again from all its references."
-            )
 
     def _label(self, name: str) -> str | None:
         """The type that the table of cell types, or else the atlas, gives to a name."""

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from workflow_lib.analysis.unknowns import cluster, is_unknown, profiles
+from workflow_lib.analysis.unknowns import cluster, profiles
+from workflow_lib.io.names import is_unknown
 from workflow_lib.report.canvas import FAINT, Hover, Plot, percent_axis, single
 from workflow_lib.report.cohort import Cohort
 from workflow_lib.report.markers import marker_names

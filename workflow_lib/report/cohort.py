@@ -7,7 +7,7 @@ from itertools import cycle
 import pandas as pd
 
 from workflow_lib.analysis.results import Results
-from workflow_lib.analysis.unknowns import is_unknown
+from workflow_lib.io.names import is_unknown
 from workflow_lib.report.courses import Courses, arrange_courses
 from workflow_lib.report.detections import arrange_detections
 from workflow_lib.report.excess import Excess, arrange_excess

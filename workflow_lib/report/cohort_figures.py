@@ -10,7 +10,7 @@ from matplotlib.colors import PowerNorm
 from matplotlib.patches import Patch
 from matplotlib.ticker import StrMethodFormatter
 
-from workflow_lib.analysis.unknowns import is_unknown
+from workflow_lib.io.names import is_unknown
 from workflow_lib.report.canvas import FAINT, INK, Hover, Plot, dots, panels, percent_axis, single
 from workflow_lib.report.cohort import HUES, Cohort
 from workflow_lib.report.detections import SEEN

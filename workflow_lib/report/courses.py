@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from workflow_lib.analysis.results import Results
-from workflow_lib.analysis.unknowns import is_unknown
 from workflow_lib.estimators.controls_terms import COMPARED, FAILED
+from workflow_lib.io.names import is_unknown
 from workflow_lib.report.excess import LOWERED, NORMAL, RAISED, WORDS, Excess
 from workflow_lib.report.wording import count, number, percent, points, several, when
 from workflow_lib.stats.study import GENOMES_PER_NG, Study

@@ -6,7 +6,7 @@ import pandas as pd
 
 from workflow_lib.analysis.detection import BY_CONTROLS, DETECTED, NO_CALL, UNCERTAIN, detection_calls
 from workflow_lib.analysis.results import Results
-from workflow_lib.analysis.unknowns import is_unknown
+from workflow_lib.io.names import is_unknown
 from workflow_lib.report.wording import percent, several
 
 SEEN = [DETECTED, BY_CONTROLS]

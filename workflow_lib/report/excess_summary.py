@@ -145,7 +145,7 @@ def _notes(excess: Excess, states: pd.DataFrame, verdicts: pd.Series) -> Iterato
         ),
         "Failed": (people.index[patient & (people["status"] == FAILED)], "No call is made. The reasons are below."),
         "Too few reads to tell": (having(TOO_FEW_READS), f"Even a large rise could be missed, in {several(unread)}."),
-        "Relatives cannot be told apart": (doubled, "The rise may come from either of the types that the table names."),
+        "Relatives cannot be told apart": (doubled, "The rise may come from a similar type, which its result names."),
         "Lowered": (having(LOWERED), "A cell type is lower than in the controls."),
         "Suspect controls": (
             people.index[people["role"] == SUSPECT],

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from workflow_lib.analysis.detection import DETECTED, UNCERTAIN
-from workflow_lib.analysis.unknowns import is_unknown
+from workflow_lib.io.names import is_unknown
 from workflow_lib.report.cohort import Cohort
 from workflow_lib.report.detections import DOUBTED, NOTHING, SEEN, by_method, detection_sentences, judged
 from workflow_lib.report.wording import count, number, p_value, percent, points, series, several
@@ -82,7 +82,8 @@ def cautions(cohort: Cohort) -> Iterator[str]:
 def notes_on_tests(cohort: Cohort) -> list[tuple[str, str]]:
     """A lone patient cannot be tested as a group, but has an answer from the controls."""
     titles = contrast_titles(cohort)
-    notes = [(titles.get(analysis, analysis), reason) for analysis, reason in cohort.findings.not_tested.to_numpy()]
+    by_reason = cohort.findings.not_tested.groupby("reason", sort=False)["analysis"]
+    notes = [(several(titles.get(analysis, analysis) for analysis in own), reason) for reason, own in by_reason]
     if cohort.excess is None or not cohort.excess.made:
         return notes
     aside = "Averages were not compared, which does not affect the calls above."

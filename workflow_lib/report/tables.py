@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from workflow_lib.analysis.likeness import held_out_confusion
-from workflow_lib.analysis.unknowns import is_unknown
 from workflow_lib.analysis.validate import confusable_types
 from workflow_lib.atlas.own_markers import own_markers
 from workflow_lib.estimators.controls_terms import COMPARED
+from workflow_lib.io.names import is_unknown
 from workflow_lib.report.cohort import Cohort
 from workflow_lib.report.excess import RAISED, SUSPECT, signed
 from workflow_lib.report.excess_summary import draw_label
