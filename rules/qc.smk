@@ -157,10 +157,10 @@ rule multiqc:
         r"""
         source {TOOL_JOB:q} {log:q}
         printf '%s\n' {input.own} {input.reports} >$scratch/folders
-        multiqc --no-data-dir --file-list $scratch/folders \
-            --config {input.own}/config.yaml --outdir $scratch --filename multiqc.html || {{
-                    {params.optional} || exit 1
-                    echo "MultiQC failed, and the run went on without it. See {log}." | tee $scratch/multiqc.html >&3
-                }}
+        options=(--no-data-dir --file-list $scratch/folders --config {input.own}/config.yaml)
+        if ! multiqc "${{options[@]}}" --outdir $scratch --filename multiqc.html; then
+            {params.optional} || exit 1
+            echo "MultiQC failed, and the run went on without it. See {log}." | tee $scratch/multiqc.html >&3
+        fi
         mv $scratch/multiqc.html {output.page}
         """
