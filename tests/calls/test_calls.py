@@ -1,5 +1,4 @@
 import gzip
-import logging
 import random
 
 import numpy as np
@@ -71,10 +70,9 @@ def test_files_as_people_save_them(tmp_path, genome, sites, change):
 
 
 @pytest.mark.parametrize("order", ["shuffled", "minus strand first"])
-def test_order_does_not_matter_across_chunks_and_on_disk(tmp_path, monkeypatch, caplog, genome, sites, order):
+def test_order_does_not_matter_across_chunks_and_on_disk(tmp_path, monkeypatch, genome, sites, order):
     for module, name, value in [
         (streams, "CHUNK_BYTES", 500),
-        (streams, "PROGRESS_SECONDS", -1),
         (rows, "BATCH_ROWS", 50),
         (merging, "SHARED_ROWS", 50),
     ]:
@@ -82,9 +80,14 @@ def test_order_does_not_matter_across_chunks_and_on_disk(tmp_path, monkeypatch, 
     monkeypatch.setattr(rows, "_IN_MEMORY_BYTES", 100)
     monkeypatch.setattr("workflow_lib.calls.recognition.SAMPLE_ROWS", 100)
     key = (lambda site: site.strand != "-") if order != "shuffled" else (lambda site: site.pos * 7919 % 101)
-    with caplog.at_level(logging.INFO):
-        assert read(save(tmp_path / "calls.gz", lines("zero cov", sorted(sites, key=key))), genome) == merged(sites)
-    assert "100% read" in caplog.text
+    assert read(save(tmp_path / "calls.gz", lines("zero cov", sorted(sites, key=key))), genome) == merged(sites)
+
+
+def test_reading_a_long_file_shows_progress(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(streams, "PROGRESS_SECONDS", -1)
+    (tmp_path / "long").write_bytes(b"row\n" * streams.CHUNK_BYTES)
+    assert len(list(streams.line_chunks(tmp_path / "long"))) == 4
+    assert "long: 50%" in caplog.text
 
 
 def test_round_positions_as_r_writes_them(tmp_path):

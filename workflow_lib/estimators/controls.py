@@ -14,9 +14,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from workflow_lib.estimators.adaptive_intervals import Z_POWER
 from workflow_lib.estimators.controls_baseline import LOW_SHIFT, N_SHIFTS, Baseline, Measured
 from workflow_lib.estimators.controls_fit import EVIDENT, FREE, Equations, Fit, Flags, estimators, fit_samples
-from workflow_lib.estimators.controls_null import Z_POWER, Null
+from workflow_lib.estimators.controls_null import Null
 from workflow_lib.estimators.controls_panel import BULK, Panel, gather, measured, scatter_limit, take
 from workflow_lib.estimators.simplex import one_thread
 from workflow_lib.tables import Floats

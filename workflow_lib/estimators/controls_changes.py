@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from workflow_lib.estimators.adaptive_intervals import Z_INTERVAL
 from workflow_lib.estimators.controls_fit import Flags, fit_samples
-from workflow_lib.estimators.controls_null import MIN_SKEW, Z_INTERVAL, Null
+from workflow_lib.estimators.controls_null import MIN_SKEW, Null
 from workflow_lib.estimators.controls_panel import Panel, gather, measured
 from workflow_lib.estimators.simplex import one_thread
 from workflow_lib.tables import Floats

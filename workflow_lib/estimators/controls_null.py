@@ -14,7 +14,7 @@ from scipy.special import digamma, softmax, stdtr, stdtrit
 from workflow_lib.estimators.controls_fit import Fit
 from workflow_lib.tables import Floats
 
-TAIL, Z_INTERVAL, Z_POWER = 0.025, 1.96, 1.645
+TAIL = 0.025
 SCALE_SPREAD = 0.3  # the prior standard deviation of log(scale)
 PEOPLE_FREEDOM = 12  # people have heavier tails than a normal distribution, however many are seen
 UNSEEN_TAILS = 2.5  # a few controls cannot show that the tails are light

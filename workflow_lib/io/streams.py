@@ -2,10 +2,8 @@
 
 import hashlib
 import io
-import logging
 import lzma
 import os
-import time
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +15,7 @@ from xopen import xopen
 
 from workflow_lib.errors import InputError
 from workflow_lib.files import StrPath
+from workflow_lib.logs import Progress
 
 CHUNK_BYTES = 1 << 20
 MAX_LINE_BYTES = 1 << 20
@@ -24,8 +23,6 @@ PROGRESS_SECONDS = 15
 MAX_VERIFIED_BYTES = 1 << 26
 _BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 _DECOMPRESSION_ERRORS: Any = (EOFError, OSError, isal_zlib.error, zlib.error, lzma.LZMAError)
-
-log = logging.getLogger(__name__)
 
 
 def corrupt(path: StrPath, cause: object) -> InputError:
@@ -100,13 +97,11 @@ def verify_if_small(path: StrPath) -> None:
 
 def line_chunks(path: StrPath) -> Iterator[bytes]:
     """The file in pieces that end with a line; only the last can lack its line break."""
-    size, reported = Path(path).stat().st_size, time.monotonic()
+    progress = Progress(f"Reading {path}", Path(path).stat().st_size, PROGRESS_SECONDS)
     with open_bytes(path) as handle:
         while chunk := handle.read(CHUNK_BYTES):
             rest = handle.readline(MAX_LINE_BYTES)
             if len(rest) == MAX_LINE_BYTES:
                 raise InputError(f"{path} has a line of over {MAX_LINE_BYTES:,} bytes. Check that it is a text table.")
             yield chunk + rest
-            if time.monotonic() - reported > PROGRESS_SECONDS:
-                log.info("%s: %.0f%% read", path, 100 * os.lseek(handle.fileno(), 0, os.SEEK_CUR) / size)
-                reported = time.monotonic()
+            progress.update(os.lseek(handle.fileno(), 0, os.SEEK_CUR))
