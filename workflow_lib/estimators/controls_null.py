@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import digamma, softmax, stdtr, stdtrit
 
+from workflow_lib.estimators.adaptive_intervals import Z_INTERVAL, Z_POWER
 from workflow_lib.estimators.controls_fit import Fit
 from workflow_lib.tables import Floats
 
