@@ -43,10 +43,21 @@ def test_the_level_is_the_share_of_pairs(texts):
     assert meth / depth == pytest.approx([1 - both("T"), both("C")], abs=1e-3)
 
 
-@pytest.mark.parametrize(("kind", "weight"), [("CpGs", 1), ("U pairs", 0.1), ("M pairs", 0.1)])
-def test_fragments_of_one_cpg_give_the_level(kind, weight):
+@pytest.mark.parametrize(("kind", "expected"), [("CpGs", [7, 9]), ("U pairs", [0, 0]), ("M pairs", [0, 0])])
+def test_fragments_of_one_cpg_show_a_level_but_no_pairs(kind, expected):
     fragments = tally([(0, "C")] * 7 + [(0, "T")] * 2)
-    assert np.allclose(count_evidence(fragments, np.array([kind] * 2, object)), [[7 * weight, 0], [9 * weight, 0]])
+    assert np.ravel(count_evidence(fragments, np.array([kind], object))).tolist() == expected
+
+
+@pytest.mark.parametrize(("kind", "level", "expected"), [("U pairs", 0.9, 0.99), ("M pairs", 0.1, 0.01)])
+@pytest.mark.parametrize("depth", [5, 500])
+def test_the_share_of_pairs_does_not_follow_the_length_of_fragments(kind, level, expected, depth):
+    rng, n = np.random.default_rng(0), 100_000
+    for lone in (0.1, 0.7):
+        called = np.where(rng.random(n) < lone, 1, rng.integers(2, 6, n))
+        fragments = Fragments.tally(np.arange(n) // depth, called, rng.binomial(called, level))
+        meth, counted = count_evidence(fragments, np.full(n // depth, kind, object))
+        assert meth.sum() / counted.sum() == pytest.approx(expected, abs=0.002)
 
 
 @given(patterns)

@@ -30,9 +30,7 @@ CPGS, U_PAIRS, M_PAIRS = "CpGs", "U pairs", "M pairs"
 UXM_KINDS = tuple(f"{direction}{min_cpgs}" for direction in "UM" for min_cpgs in range(3, 10))
 PAIRS_ENDING = "_cpg_pairs"  # of a name in a file
 KINDS = (CPGS, U_PAIRS, M_PAIRS, *UXM_KINDS)
-# A fragment with one CpG counts as that CpG. Some weight keeps short reads of use; much would let their higher
-# background pass for a cell type wherever a sample's fragments are shorter than the controls'.
-LONE_WEIGHT = 0.1
+LONE_WEIGHT = 0.2  # of a fragment with one CpG, which shows only half of a pair
 MIN_PAIRED = 0.25  # of the references' fragments at a marker
 USUAL = 0.7  # the level that most types must pass for unmethylated pairs to be rare; likewise for methylated ones
 MEASURED_ALIKE = "No sample's fragments are used, so that all are measured alike: %s has none."
@@ -142,13 +140,25 @@ def choose_evidence(atlas: Atlas) -> Kinds:
 
 
 def count_evidence(fragments: Fragments, kinds: Kinds) -> tuple[Floats, Floats]:
-    """`meth` and `depth` at each marker."""
-    n, k = fragments.called, fragments.methylated
-    upward = (kinds == M_PAIRS)[fragments.marker]
-    rare = np.where(upward, k, n - k)
-    share = np.where(n > 1, rare * (rare - 1) / np.maximum(n * (n - 1), 1), rare)
-    weight = fragments.count * np.where(n > 1, 1, LONE_WEIGHT)
-    pairs = [np.bincount(fragments.marker, weight * x, len(kinds)) for x in (np.where(upward, share, 1 - share), 1)]
+    """`meth` and `depth` at each marker.
+
+    One CpG is in the rare state far more often than two are. If it stood for a pair, the background would rise with the
+    share of short fragments, and pass for a cell type. So it counts by the chance that a second CpG would have been
+    rare too, which the marker's longer fragments show.
+    """
+    n, k, upward = fragments.called, fragments.methylated, kinds == M_PAIRS
+    rare = np.where(upward[fragments.marker], k, n - k)
+
+    def total(values: NDArray) -> Floats:
+        return np.bincount(fragments.marker, fragments.count * values, len(kinds)).astype(float)
+
+    longer, lone = total(n > 1), total(n == 1)
+    first_rare, both_rare = total((n > 1) * rare / n), total(rare * (rare - 1) / np.maximum(n * (n - 1), 1))
+    second_rare = np.divide(both_rare, first_rare, out=np.zeros(len(kinds)), where=first_rare > 0)
+    # Together they never outweigh the fragments that this chance rests on.
+    weight = LONE_WEIGHT * longer / (longer + LONE_WEIGHT * lone).clip(1)
+    hits, counted = both_rare + weight * second_rare * total((n == 1) * rare), longer + weight * lone
+    pairs = [np.where(upward, hits, (counted - hits).clip(0)), counted]
     meth, depth = np.where(kinds == CPGS, fragments.sums(len(kinds)), np.round(pairs, DECIMALS))
     return meth, depth
 
