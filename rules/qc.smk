@@ -1,5 +1,7 @@
 # The tools' reports under the bismark protocol, and MultiQC under both. A sieved sample's describe its unfiltered subsample.
 
+from pathlib import Path
+
 from workflow_lib.fastq.parts import SUBSAMPLE
 
 
@@ -131,9 +133,19 @@ def report_folders(wildcards):
     ]
 
 
+MULTIQC_FAILED = "MultiQC failed, and the run went on without it. See logs/multiqc.log. The next run tries again."
+
+
+def multiqc_failed(wildcards):
+    page = Path("work/results/multiqc.html")
+    return page.exists() and page.read_bytes().startswith(MULTIQC_FAILED.encode())
+
+
+# A failure is logged as the library logs a warning, since that is what `cytosift run` shows.
 rule multiqc:
     input:
         RUN_MARK,
+        rerun_if(multiqc_failed),
         own="work/qc/multiqc",
         reports=report_folders,
         # Or the temporary alignments would be made for their reports alone, and then deleted.
@@ -153,6 +165,8 @@ rule multiqc:
     params:
         # Under the fast protocol it is whichever MultiQC happens to be on PATH.
         optional="true" if PROTOCOL == "fast" else "false",
+        failed=MULTIQC_FAILED,
+        contents=lambda wildcards: [] if USE_CONDA else program_fingerprints(["multiqc"]),
     shell:
         r"""
         source {TOOL_JOB:q} {log:q}
@@ -160,7 +174,8 @@ rule multiqc:
         options=(--no-data-dir --file-list $scratch/folders --config {input.own}/config.yaml)
         if ! multiqc "${{options[@]}}" --outdir $scratch --filename multiqc.html; then
             {params.optional} || exit 1
-            echo "MultiQC failed, and the run went on without it. See {log}." | tee $scratch/multiqc.html >&3
+            echo {params.failed:q} | tee $scratch/multiqc.html >&3
+            echo "$(date '+%F %T') WARNING workflow_lib:" {params.failed:q}
         fi
         mv $scratch/multiqc.html {output.page}
         """

@@ -1,8 +1,10 @@
 """The default protocol with the real programs, in a folder whose name none of them could take."""
 
+import gzip
 import json
 import re
 import shutil
+from base64 import b64decode
 
 import numpy as np
 import pandas as pd
@@ -84,6 +86,10 @@ def test_extra_options_reach_the_tools_and_chunks_are_trimmed_alike(need, genome
     assert re.findall(r'data-original-sn="([^"]*)"', general) == ["$(one) {x}"]
     assert all(heading in general for heading in ("Verdict", "CpG methylation", "Marker depth"))
     assert "mqc-module-section-trim_galore" in page or "mqc-module-section-cutadapt" in page
+    packed = re.search(r'id="mqc_compressed_plotdata">([^<]*)<', page)[1]
+    plots = json.loads(gzip.decompress(b64decode(packed)))
+    (line,) = plots["cytosift_base_quality_read_1_plot"]["datasets"][0]["lines"]
+    assert [float(x) for x, _ in line["pairs"]] == list(range(1, 101))
     trimmed = sorted(odd_folder.glob("work/trimmed/*/*.fq.gz"))
     first, second = ({read.name: len(read.sequence) for read in pysam.FastxFile(str(path))} for path in trimmed)
     assert (first["lane.0"] < 80) == (second["lane.399"] < 80)

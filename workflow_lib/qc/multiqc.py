@@ -100,8 +100,9 @@ def _plots(tables: Mapping[str, pd.DataFrame], ids: Mapping[str, str]) -> dict[s
                 "section_name": title,
                 "plot_type": "linegraph",
                 "pconfig": {"id": f"{name}_plot", "title": title, "xlab": across, "ylab": label, "ymin": 0},
+                # As pairs: JSON's keys are text, which MultiQC would join in the order 1, 10, 100, 11.
                 "data": {
-                    ids[sample]: dict(zip(rows[x].tolist(), (scale * rows[y]).round(3).tolist(), strict=True))
+                    ids[sample]: list(zip(rows[x].tolist(), (scale * rows[y]).round(3).tolist(), strict=True))
                     for sample, rows in table.groupby("sample", sort=False)
                 },
             }
