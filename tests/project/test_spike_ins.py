@@ -4,6 +4,7 @@ import pytest
 
 from workflow_lib.atlas import public
 from workflow_lib.errors import InputError
+from workflow_lib.project.check import check_project
 from workflow_lib.project.loading import load_project
 
 
@@ -31,6 +32,16 @@ def test_only_a_named_genome_for_reads_gets_the_controls(load):
     with pytest.raises(InputError, match="can only be added to a genome"):
         load("a.cov", spike_ins=["own.fa"])
     assert load(genome="hg38").calls_keys != load(genome="hg38", spike_ins=["own.fa"]).calls_keys
+
+
+def test_every_run_says_that_the_controls_could_not_be_downloaded(load, caplog):
+    project = load(genome="hg38")
+    check_project(project)
+    assert "lacks lambda" not in caplog.text
+    (stand_in := Path(project.spike_ins[0])).parent.mkdir(parents=True)
+    stand_in.touch()
+    check_project(project)
+    assert "lacks lambda" in caplog.text
 
 
 def test_the_controls_are_cut_from_their_download_and_are_not_needed_offline(tmp_path, monkeypatch, caplog):

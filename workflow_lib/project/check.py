@@ -53,6 +53,11 @@ def check_project(project: Project, say: Callable[[str], None] | None = None) ->
     if project.config["protocol"] == "fast" and any(project.config["extra"].values()):
         log.warning("The config's `extra` options are for the tools of `protocol: bismark`, and have no effect here.")
     fastas = project.genome_files
+    if any(path.exists() and not path.stat().st_size for path in map(Path, project.spike_ins)):
+        log.warning(
+            "This project's genome lacks lambda and pUC19, which could not be downloaded, so they check no conversion. "
+            "To try again, add `--forcerun download`, which also aligns the reads again."
+        )
     if not all(map(os.path.exists, fastas)):
         genome = None  # not downloaded yet
     else:
