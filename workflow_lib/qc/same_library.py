@@ -20,6 +20,7 @@ SKETCH_CPGS = 8192
 DEEP = 8  # deeper CpGs are no likelier to be chosen, so that samples of different depth choose the same ones
 MOST_VARIANCE, MIN_Z = 0.9, 5  # of the variance between separate libraries; standard errors below it
 _PACKED = np.dtype("<u4, <u2, <u2")  # a sketch's rows; as lists of numbers, a cohort's would take gigabytes
+_LEAST_CAP = 5
 _STAGES = (256, 1024, SKETCH_CPGS)
 _SCRAMBLE = np.uint32(0x9E3779B1)
 _UNSCRAMBLE = np.uint32(pow(int(_SCRAMBLE), -1, 1 << 32))
@@ -55,7 +56,7 @@ def same_libraries(sketches: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     if len(sketches) < 2:
         return
     names = list(sketches)
-    rows = [structured_to_unstructured(np.frombuffer(b64decode(text), _PACKED)).T for text in sketches.values()]
+    rows = [_as_sampled(text) for text in sketches.values()]
     keys, numbers = np.unique(np.concatenate([row[0] for row in rows]), return_inverse=True)
     # Short sketches are padded with a CpG that no sample covers.
     sites = np.full((len(rows), SKETCH_CPGS), len(keys), np.int32)
@@ -69,13 +70,34 @@ def same_libraries(sketches: Mapping[str, str]) -> Iterator[tuple[str, str]]:
         others = np.arange(first + 1, len(names))
         # Most pairs differ plainly at a few CpGs already.
         for width in _STAGES:
-            found, expected = _differences(*by_site[:, sites[others, :width]], *counts[:, others, :width])
-            error = np.sqrt(2 * (expected**2).sum(axis=1))
-            others = others[found.sum(axis=1) <= MOST_VARIANCE * expected.sum(axis=1) + error]
+            # Shallow samples have few CpGs in common, and only those are worked on.
+            theirs = sites[others, :width]
+            shared = np.flatnonzero(by_site[1].take(theirs) > 0)
+            pair = shared // width
+            first_counts = by_site.take(theirs.take(shared), axis=1)
+            other_counts = counts.reshape(2, -1).take(others[pair] * SKETCH_CPGS + shared % width, axis=1)
+            found, expected = _differences(*first_counts, *other_counts)
+            variance = 2 * np.bincount(pair, expected**2, len(others))
+            found, expected = (np.bincount(pair, values, len(others)) for values in (found, expected))
+            if width < SKETCH_CPGS:
+                others = others[found <= MOST_VARIANCE * expected + np.sqrt(variance)]
+            else:
+                others = others[expected - found > MIN_Z * np.sqrt(variance)]
         for second in others:
             if _share_molecules(by_site[:, sites[second]], counts[:, second], tiles[sites[second]]):
                 yield name, names[second]
         by_site[:, sites[first]] = 0
+
+
+def _as_sampled(text: str) -> NDArray:
+    """A sketch's rows, less those whose counts vary less than sampling would make them."""
+    rows = structured_to_unstructured(np.frombuffer(b64decode(text), _PACKED)).T
+    _, meth, depth = rows
+    # Some callers list only the CpGs at which they saw methylation.
+    if meth.all():
+        return rows[:, :0]
+    # Some formats scale counts down to a greatest depth.
+    return rows[:, depth < depth.max(initial=_LEAST_CAP)]
 
 
 def _differences(meth: NDArray, depth: NDArray, meth2: NDArray, depth2: NDArray) -> tuple[NDArray, NDArray]:
