@@ -14,11 +14,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from workflow_lib.calls.cpgs import CpGCounts
+from workflow_lib.fastq.sex_windows import MIN_CPGS, WINDOW, WINDOWS
 from workflow_lib.genome.fasta import open_genome
 from workflow_lib.qc.molecules import gain_if_doubled
 from workflow_lib.qc.review import WHITE_CELLS, library_warnings, review_libraries, with_sheet_sex
+from workflow_lib.qc.sex import with_window_depths
 from workflow_lib.qc.summary import summarised
 
 LENGTHS = {"chr1": 300_000, "chr2": 250_000, "chr3": 200_000, "chr4": 150_000, "chrX": 400_000, "chrY": 100_000}
@@ -103,6 +106,17 @@ class World:
         list(summarised(self.counts(molecules), self.genome if with_genome else None, list(LENGTHS)[:4], notes))
         return notes
 
+    def window_notes(self, molecules):
+        """As under `scope: markers`. The windows lie where reads can be mapped."""
+        rows, notes = [], {}
+        for chrom, end in (("chr1", 300_000), ("chrX", 400_000), ("chrY", 50_000)):
+            starts = np.arange(0, end, WINDOW)
+            cpgs = np.diff(np.searchsorted(self.genome.cpgs(chrom), [starts, starts + WINDOW]), axis=0)[0]
+            rows += [(chrom, start, start + WINDOW) for start in starts[cpgs >= MIN_CPGS][:WINDOWS]]
+        windows = pd.DataFrame(rows, columns=["chrom", "start", "end"])
+        list(with_window_depths(self.counts(molecules), windows, self.genome, notes))
+        return notes
+
 
 def sizes(parts, n, rng):
     shares, medians, spreads = np.array(parts).T
@@ -145,6 +159,18 @@ def trial(world, depth, assay, with_genome):
                 yield None if fault == "chromosome" and assay == "panel" else fault, name, raised
 
 
+def window_trial(world, depth, assay):
+    """Like `trial`, for the sex under `scope: markers`."""
+    woman, man, pregnant = (world.molecules(depth, assay, male) for male in (0, 1, 0.2))
+    cohort = {"woman": woman, "man": man, "pregnant with a boy": pregnant, "man who lost Y": man[man.chrom != 5]}
+    notes = {name: world.window_notes(molecules) for name, molecules in cohort.items()}
+    for name, raised in flags(notes, {name: "M" if name.startswith("man") else "F" for name in notes}).items():
+        yield None, name, raised
+    swapped = {"a woman stated as male": notes["woman"], "a man stated as female": notes["man"]}
+    for name, raised in flags(swapped, dict(zip(swapped, "MF", strict=True))).items():
+        yield "sex", name, raised
+
+
 def main(seeds, folder):
     found, false, errors = defaultdict(lambda: defaultdict(list)), [], []
 
@@ -161,6 +187,9 @@ def main(seeds, folder):
                 setting = f"{assay} {depth}x{'' if with_genome else ', no FASTA'}"
                 for fault, case, raised in trial(world, depth, assay, with_genome):
                     record(fault, case, setting, raised)
+            for depth in depths:
+                for fault, case, raised in window_trial(world, depth, assay):
+                    record(fault, case, f"{assay} {depth}x, markers", raised)
         for n in (500, 5000, 100_000):
             for case, parts in (SOUND_SIZES | SPOILED_SIZES).items():
                 raised = flags({"": {"fragment_sizes": sizes(parts, n, rng)}})[""]

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.library_checks import SOUND_SIZES, SPOILED_SIZES, World, copies, flags, sizes, trial
+from benchmarks.library_checks import SOUND_SIZES, SPOILED_SIZES, World, copies, flags, sizes, trial, window_trial
 from workflow_lib.api import deconvolve
 from workflow_lib.caller.counts import call_alignments
 from workflow_lib.calls.cpgs import CpGCounts
@@ -13,9 +13,10 @@ from workflow_lib.calls.reader import read_call_file
 from workflow_lib.fastq.cycles import count_cycles, read_quality
 from workflow_lib.fastq.kits import Kit
 from workflow_lib.genome.fasta import open_genome
-from workflow_lib.qc.chromosomes import missing_at_markers, stated_sex
+from workflow_lib.qc.chromosomes import missing_at_markers
 from workflow_lib.qc.molecules import gain_from_duplication, gain_if_doubled
 from workflow_lib.qc.review import library_warnings, review_libraries
+from workflow_lib.qc.sex import stated_sexes
 from workflow_lib.qc.summary import summarised
 from workflow_lib.qc.tables import library_tables
 
@@ -105,9 +106,31 @@ def test_the_gain_from_the_share_of_duplicates_alone():
     assert gain_if_doubled([1000]) == 1
 
 
-def test_only_words_state_a_sex():
-    typed = ["F", " Female.", "MALE", "xy", "1", "", "NA"]
-    assert list(map(stated_sex, typed)) == ["female", "female", "male", "male", None, None, None]
+def test_only_words_state_a_sex_and_the_others_are_named(caplog):
+    typed = ["F", " Female.", "MALE", "xy", "\uff2d", "46,XX", "\u2642", "1", "", "N/A", "weiblich"]
+    stated = stated_sexes({text: text for text in typed})
+    assert list(stated.values()) == ["female", "female", "male", "male", "male", "female", "male"]
+    assert "'1'" in caplog.text and "'weiblich'" in caplog.text and "N/A" not in caplog.text
+    assert stated_sexes({"hombre": "H", "mujer": "M"}) == {}
+
+
+@pytest.mark.parametrize(("depth", "assay"), [(0.05, "genome"), (3, "genome"), (50, "genome"), (100, "panel")])
+def test_the_windows_show_the_sex_or_nothing(world, depth, assay):
+    for fault, case, raised in window_trial(world, depth, assay):
+        assert raised == {fault} - {None} or (not raised and (depth < 1 or assay == "panel")), case
+
+
+@pytest.mark.parametrize("fault", ["only methylated CpGs are listed", "depths are capped"])
+def test_files_that_hide_sampling_noise_are_not_one_library(world, fault):
+    def written(block):
+        if "capped" in fault:
+            depth = block.depth.clip(max=6)
+            return CpGCounts(block.chrom, block.pos, np.rint(block.meth / block.depth * depth).astype(int), depth)
+        return block[block.meth > 0]
+
+    depth = 10 if "capped" in fault else 3
+    notes = {name: notes_of([*map(written, world.counts(world.molecules(depth)))]) for name in "ab"}
+    assert flags(notes) == {"a": set(), "b": set()}
 
 
 def test_read_quality_weighs_lanes_by_their_reads():
@@ -131,7 +154,8 @@ def test_the_mbias_table_says_what_was_masked():
     assert library_tables({"a": notes})["mbias"]["masked"].tolist() == [0, 0, 0, 1, 1, 1, 0, 0]
 
 
-def test_call_files_are_checked_against_the_sheet_and_each_other(world, tmp_path):
+@pytest.mark.parametrize("header", ["Sex", "Gender"])
+def test_call_files_are_checked_against_the_sheet_and_each_other(world, tmp_path, header):
     files, man = [tmp_path / f"{name}.cov" for name in ("woman", "man", "copy")], world.molecules(8, male=1)
     for file, molecules in zip(files, (world.molecules(8), man, man), strict=True):
         rows = (
@@ -140,7 +164,7 @@ def test_call_files_are_checked_against_the_sheet_and_each_other(world, tmp_path
         file.write_text("".join(f"{c}\t{p}\t{p}\t{100 * m / d}\t{m}\t{d - m}\n" for c, p, m, d in rows))
     start, level = world.genome.cpgs("chr1"), world.levels["chr1"]
     atlas = pd.DataFrame({"chrom": "chr1", "start": start, "end": start + 2, "a": level, "b": level[::-1]})
-    sheet = pd.DataFrame({"sample": ["woman", "man", "copy"], "Sex": ["F", "F", "M"]})
+    sheet = pd.DataFrame({"sample": ["woman", "man", "copy"], header: ["F", "F", "M"]})
     qc = deconvolve(files, atlas, methods=["nnls"], genome=world.genome.fasta, sheet=sheet).qc.fillna("")
     assert list(qc["verdict"]) == ["ok", "warn", "warn"]
     assert list(qc["same_library_as"]) == ["", "copy", "man"]

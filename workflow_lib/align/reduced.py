@@ -1,26 +1,24 @@
-"""The reduced genome of `scope: markers`: the padded markers and their decoys, each stretch a contig of its own."""
+"""The reduced genome of `scope: markers`: the padded markers, sex windows and decoys, each stretch a contig."""
 
 import hashlib
 import logging
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from workflow_lib.errors import InputError
+from workflow_lib.fastq.sex_windows import sex_windows
 from workflow_lib.fastq.sieve import write_sieve
 from workflow_lib.fastq.sieve_design import DECOY_PADDING, design_sieve, marker_places, sieved_places
 from workflow_lib.files import cached_folder
 from workflow_lib.genome.fasta import Genome
 from workflow_lib.io.spreadsheet import listing
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 log = logging.getLogger(__name__)
 
 
-def reduce_genome(genome: Genome, markers: "pd.DataFrame", max_insert: int, version: int, threads: int = 1) -> Path:
+def reduce_genome(genome: Genome, markers: pd.DataFrame, max_insert: int, version: int, threads: int = 1) -> Path:
     """Return a folder of the cache with sieve.npz, reduced.fa and unsafe.npy, built unless it is there."""
     markers = markers[["chrom", "start", "end"]]
     places = np.column_stack(marker_places(genome, markers))
@@ -28,10 +26,12 @@ def reduce_genome(genome: Genome, markers: "pd.DataFrame", max_insert: int, vers
     key = hashlib.sha256(repr((genome.key, max_insert, version)).encode() + distinct.tobytes()).hexdigest()[:32]
 
     def build(folder: Path) -> None:
-        design = design_sieve(genome, markers, threads)
+        sieved_places(genome, markers)  # refuses markers that are all off the genome
+        sieved = pd.concat([markers, sex_windows(genome, version, threads)])
+        design = design_sieve(genome, sieved, threads)
         write_sieve(folder / "sieve.npz", design.sieve)
-        np.save(folder / "unsafe.npy", places[design.unsafe])
-        starts, ends = sieved_places(genome, markers)
+        np.save(folder / "unsafe.npy", places[design.unsafe[: len(markers)]])
+        starts, ends = sieved_places(genome, sieved)
         padding = np.repeat([max_insert, DECOY_PADDING], [len(starts), len(design.decoys)])
         stretches = genome.merged(np.append(starts, design.decoys), np.append(ends, design.decoys + 1), padding)
         numbers = {chrom: number for number, chrom in enumerate(genome.lengths)}
@@ -45,7 +45,7 @@ def reduce_genome(genome: Genome, markers: "pd.DataFrame", max_insert: int, vers
     return cached_folder(f"reduced/{key}", build)
 
 
-def unsafe_markers(folder: Path, genome: Genome, markers: "pd.DataFrame") -> "pd.DataFrame":
+def unsafe_markers(folder: Path, genome: Genome, markers: pd.DataFrame) -> pd.DataFrame:
     """Those whose reads cannot be told from their copies' without the whole genome."""
     unsafe = set(map(tuple, np.load(folder / "unsafe.npy").tolist()))
     starts, ends = marker_places(genome, markers)

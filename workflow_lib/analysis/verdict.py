@@ -239,6 +239,6 @@ def _reads(metrics: Mapping[str, Any], scope: str | None) -> Iterator[tuple[str,
         elif (verdict := limit.verdict(metrics[key])) != OK:
             yield verdict, limit.reason.format(metrics[key])
     unmeasured = [words for key, words in GENOME_WIDE.items() if metrics.get(key) is None]
-    unmeasured += ["sex"] * ("sheet_sex" in metrics)
+    unmeasured += ["sex"] * ("sheet_sex" in metrics and "chrx_coverage" not in metrics)
     if scope == "markers" and unmeasured:
         yield OK, f"{' and '.join(unmeasured)} not measured, since only reads near markers were kept"

@@ -63,7 +63,7 @@ def count_copies(genome: Genome, table: SeedTable, threads: int) -> NDArray[np.i
             _count(table, strand.planes, strand.first, strand.last, counts)
         return counts
 
-    return _STRIDE * np.array(_scan(genome, tally, threads, "Counting the markers' repeats")).sum(0, np.int64)
+    return _STRIDE * np.array(_scan(genome, tally, threads, "Counting repeats")).sum(0, np.int64)
 
 
 def find_relatives(genome: Genome, table: SeedTable, common: NDArray[np.bool_], threads: int) -> Relatives:

@@ -22,6 +22,12 @@ def contig_key(name: str) -> str:
     return "m" if key == "mt" else _ACCESSIONS.get(key.partition(".")[0], key)
 
 
+def chromosome_kind(name: str) -> str:
+    """One of "autosome", "x" and "y", or empty for any other contig."""
+    key = contig_key(name)
+    return "autosome" if re.fullmatch("[0-9]{1,2}", key) else key if key in ("x", "y") else ""
+
+
 def build_key(build: str) -> str:
     """What `GRCh38` and `hg38` have in common."""
     return {"grch38": "hg38", "grch37": "hg19"}.get(build.lower(), build.lower())

@@ -129,7 +129,7 @@ class Project:
             made_from += [config["protocol"], self.contents_of("index"), VERSIONS["alignment"]]
             made_from += [self.extra(tool) for tool in ("trim_galore", "bismark", "methyldackel")]
         if sample.scope == "markers":
-            made_from.append(self._markers_key())
+            made_from += [self._markers_key(), VERSIONS["sieve"]]
         return digest(*made_from)
 
     def _markers_key(self) -> str:

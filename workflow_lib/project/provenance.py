@@ -14,7 +14,7 @@ from workflow_lib.project.home import PACKAGE, WORKFLOW
 
 # Raise a stage's number with any change to what it writes. These stages are too costly to repeat for every edit of
 # the library, as the later ones are. The markers count too, since under `scope: markers` the alignments follow them.
-VERSIONS = {"alignment": 3, "sieve": 4, "calls": 3, "markers": 2}
+VERSIONS = {"alignment": 3, "sieve": 5, "calls": 3, "markers": 2}
 STATE = Path(".snakemake/cytosift")  # the only place where loading a project writes
 _WHOLE_BYTES, _BLOCKS, _BLOCK_BYTES = 1 << 22, 8, 1 << 15
 

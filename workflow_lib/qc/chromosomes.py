@@ -1,6 +1,5 @@
 """Coverage by chromosome: the sex that it shows, and chromosomes that have no reads."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -10,20 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from workflow_lib.calls.cpgs import CpGCounts
-from workflow_lib.genome.contigs import contig_key, natural_order
+from workflow_lib.genome.contigs import chromosome_kind, contig_key, natural_order
 from workflow_lib.genome.fasta import Genome
+from workflow_lib.qc.sex import sex_metrics
 
-FEMALE, MALE = "female", "male"
-_WORDS = dict.fromkeys(("f", "female", "woman", "w", "girl", "xx"), FEMALE)
-_WORDS |= dict.fromkeys(("m", "male", "man", "boy", "xy"), MALE)
-_CHROMOSOME = re.compile(r"[0-9]{1,2}|x|y")
 TILE = 256  # bases; the CpGs of one tile share reads, so tiles count as the independent observations
 MAX_DEPTH = 1 << 16
 EVEN = 0.3  # of the coverage that reads at random places would give; RRBS and capture stay far below
 MIN_DEPTH = 5  # for the depth at covered CpGs to tell one copy from two
 MIN_TILES, MIN_TARGETED_TILES, MIN_Y_TILES = 50, 200, 20
-# Half of a man's Y can be mapped, which gives him a Y/X of 0.5. A male fetus that is 25% of the DNA gives under 0.15.
-MALE_Y, FEMALE_Y, FEMALE_X = 0.3, 0.15, 0.8
 Y_CPGS = 0.05  # for each covered CpG on X; a man has about 0.1, and a woman's stray reads give 0.01
 MISSING = 0.01  # of a chromosome's expected coverage, which misplaced reads can give
 MOST_MARKERS, CHANCE = 0.8, 1e-5
@@ -49,8 +43,8 @@ class Chromosomes:
         self._by_key: dict[str, _Coverage] = defaultdict(_Coverage)
 
     def add(self, block: CpGCounts) -> None:
-        if _CHROMOSOME.fullmatch(key := contig_key(block.chrom)):
-            own, counts = self._by_key[key], np.bincount(np.minimum(block.depth, MAX_DEPTH))
+        if chromosome_kind(block.chrom):
+            own, counts = self._by_key[contig_key(block.chrom)], np.bincount(np.minimum(block.depth, MAX_DEPTH))
             own.by_depth[: len(counts)] += counts
             own.tiles += 1 + int(np.count_nonzero(np.diff(block.pos // TILE)))
             own.end = int(block.pos[-1]) + 1
@@ -61,7 +55,7 @@ class Chromosomes:
             return {}
         marked = {contig_key(chrom): chrom for chrom in marker_chroms}
         names = {contig_key(chrom): chrom for chrom in genome.lengths} if genome else marked
-        names = {key: name for key, name in names.items() if _CHROMOSOME.fullmatch(key)}
+        names = {key: name for key, name in names.items() if chromosome_kind(key)}
         sizes = {key: genome.cpg_count(name) for key, name in names.items()} if genome else {}
         by_depth = np.cumsum(sum(seen[key].by_depth for key in autosomes))
         # A file may have been cut at a least depth, and satellites pile up reads in both sexes.
@@ -92,12 +86,8 @@ class Chromosomes:
             doubtful = not whole and (stray_y or seen["x"].tiles < MIN_TARGETED_TILES)
         else:
             return metrics
-        metrics |= {"chrx_coverage": float(x), "chry_coverage": float(y)}
-        if (tiles := seen["y"].tiles) >= MIN_Y_TILES and y * (1 - 2 / tiles**0.5) >= MALE_Y * max(x, 0.4):
-            metrics["inferred_sex"] = MALE
-        elif x >= FEMALE_X and y < FEMALE_Y * x and not doubtful:
-            metrics["inferred_sex"] = FEMALE
-        return metrics
+        least_y = y * (1 - 2 / tiles**0.5) if (tiles := seen["y"].tiles) >= MIN_Y_TILES else 0
+        return metrics | sex_metrics(x, y, least_y, not doubtful)
 
     def _is_missing(self, key: str, autosomes: list[str], sizes: dict[str, int]) -> bool:
         tiles = {other: self._by_key[other].tiles for other in autosomes}
@@ -119,13 +109,8 @@ def missing_at_markers(chroms: ArrayLike, depth: NDArray) -> dict[str, str]:
     share = covered.sum() / max(markers[covered > 0].sum(), 1)
     # One marker more is taken to be uncovered, or a single gap in otherwise full coverage would do.
     unlikely = (1 - share + 1 / len(depth)) ** markers < CHANCE
-    missing = [n for n in names[(covered == 0) & unlikely & (markers >= 5)] if _CHROMOSOME.fullmatch(contig_key(n))]
-    missing = [str(name) for name in missing if contig_key(name) != "y"]
+    uncovered = names[(covered == 0) & unlikely & (markers >= 5)].tolist()
+    missing = [name for name in uncovered if chromosome_kind(name) in ("autosome", "x")]
     if not missing or share < MOST_MARKERS or not (covered > 0).any():
         return {}
     return {"missing_chromosomes": ", ".join(sorted(missing, key=natural_order))}
-
-
-def stated_sex(text: str) -> str | None:
-    """None for numbers too, since studies code them both ways."""
-    return _WORDS.get(text.strip(" .").casefold())

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from workflow_lib.io.spreadsheet import listing
-from workflow_lib.qc.chromosomes import stated_sex
 from workflow_lib.qc.molecules import LONG, gain_from_duplication, gain_if_doubled, size_metrics
 from workflow_lib.qc.same_library import same_libraries
+from workflow_lib.qc.sex import sex_at_windows, stated_sexes
 
 Notes = Mapping[str, Mapping[str, Any]]  # by sample
 
@@ -31,18 +31,20 @@ def review_libraries(notes: Notes) -> dict[str, dict[str, Any]]:
         if name in twins:
             found = {"twins": twins[name], "same_library_as": ", ".join(twins[name][:LISTED])}
         found |= size_metrics(own.get("fragment_sizes", []))
+        if "sex_windows" in own:
+            found |= sex_at_windows(own["sex_windows"])
         if own.get("copies"):
             found["gain_if_doubled"] = gain_if_doubled(own["copies"])
         # The caller gives no copies where equal ends do not mean duplicates, as in RRBS. Bismark gives a share.
         elif own.get("duplication_rate") is not None and own.get("format", "").lower() not in ("bam", "cram", "sam"):
             found["gain_if_doubled"] = gain_from_duplication(own["duplication_rate"])
-        reviewed[name] = {key: value for key, value in own.items() if key != "sketch"} | found
+        reviewed[name] = {key: value for key, value in own.items() if key not in ("sketch", "sex_windows")} | found
     return reviewed
 
 
 def with_sheet_sex(notes: Notes, sexes: Mapping[str, str]) -> dict[str, Mapping[str, Any]]:
     """`sexes` are as typed in the sheet."""
-    stated = {name: sex for name, text in sexes.items() if (sex := stated_sex(text))}
+    stated = stated_sexes(sexes)
     return {name: {**own, "sheet_sex": stated[name]} if name in stated else own for name, own in notes.items()}
 
 

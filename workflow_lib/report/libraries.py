@@ -10,9 +10,9 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from workflow_lib.qc.chromosomes import FEMALE, MALE
 from workflow_lib.qc.molecules import LONG, MIN_FRAGMENTS
 from workflow_lib.qc.review import WHITE_CELLS
+from workflow_lib.qc.sex import FEMALE, MALE
 from workflow_lib.report.canvas import FAINT, INK, MAX_VECTOR_POINTS, Hover, Plot, dots, panels, percent_axis, single
 from workflow_lib.report.cohort import Cohort
 from workflow_lib.report.tables import Column, Table

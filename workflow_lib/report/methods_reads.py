@@ -62,7 +62,7 @@ def _alignment(reads: pd.DataFrame, n_samples: int, provenance: Mapping[str, Any
         yield f"The bases that RRBS fills in at MspI sites were removed{_some(rrbs)}."
     genome = f"the genome ({settings['build']})"
     if (reads["scope"] == "markers").any():
-        yield "Only fragments that resembled a marker's sequence were kept."
+        yield "Only fragments that resembled a marker's sequence, or that served a check of the library, were kept."
         if provenance["reduced_genome"]:
             genome = f"the markers' surroundings and the similar sequences elsewhere in {genome}"
     yield f"Reads were aligned to {genome} with {aligner}."

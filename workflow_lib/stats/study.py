@@ -117,7 +117,7 @@ def read_study(sheet: pd.DataFrame, settings: StudySettings) -> Study:
         tuple(column for column in sheet if column not in used),
         _controls(table, columns),
         draws,
-        dict(sheet[["sample", "sex"]].astype(str).to_numpy()) if "sex" in sheet else {},
+        next((dict(sheet[["sample", c]].astype(str).to_numpy()) for c in ("sex", "gender") if c in sheet), {}),
     )
 
 
