@@ -11,7 +11,7 @@ from playwright.sync_api import Page, sync_playwright
 from benchmarks.report import BROWSER_FLAGS
 
 FOLDER = Path(__file__).parent / "pictures"
-WIDTH, MARGIN, COLOURS = 1000, 8, 128
+WIDTH, MARGIN, COLOURS = 1000, 6, 128
 # Each picture runs from the top of one element of the report to the bottom of another.
 PICTURES = {
     "summary": ("#summary h1", "#opening"),
