@@ -16,7 +16,7 @@ from workflow_lib.genome.fasta import open_genome
 from workflow_lib.qc.chromosomes import missing_at_markers
 from workflow_lib.qc.molecules import gain_from_duplication, gain_if_doubled
 from workflow_lib.qc.review import library_warnings, review_libraries
-from workflow_lib.qc.sex import stated_sexes
+from workflow_lib.qc.sex import sex_at_windows, stated_sexes
 from workflow_lib.qc.summary import summarised
 from workflow_lib.qc.tables import library_tables
 
@@ -118,6 +118,15 @@ def test_only_words_state_a_sex_and_the_others_are_named(caplog):
 def test_the_windows_show_the_sex_or_nothing(world, depth, assay):
     for fault, case, raised in window_trial(world, depth, assay):
         assert raised == {fault} - {None} or (not raised and (depth < 1 or assay == "panel")), case
+
+
+@pytest.mark.parametrize(("x", "y", "sex"), [(0.5, 0.5, "male"), (0.5, 0, None), (0.9, 0.1, "female")])
+def test_windows_on_a_panels_targets_do_not_change_the_sex(x, y, sex):
+    rng = np.random.default_rng(0)
+    for enriched in ("autosome", "x", "y"):
+        rates = {kind: np.full(100, 20.0 * dose) for kind, dose in (("autosome", 1), ("x", x), ("y", y))}
+        rates[enriched][:15] *= 200
+        assert sex_at_windows({kind: rng.poisson(rate) for kind, rate in rates.items()}).get("inferred_sex") == sex
 
 
 @pytest.mark.parametrize("fault", ["only methylated CpGs are listed", "depths are capped"])

@@ -25,7 +25,7 @@ _UNSTATED = ("", "na", "nan", "none", "null", "u", "unknown", "nd")
 # Half of a man's Y can be mapped, which gives him a Y/X of 0.5. A male fetus that is 25% of the DNA gives under 0.15.
 MALE_Y, FEMALE_Y, FEMALE_X = 0.3, 0.15, 0.8
 MIN_WINDOWS = 15  # of each kind
-TRIMMED = 0.1  # of the windows, whose depths are capped, since a panel's target may lie in one
+OFF_TARGET = 0.7  # at least this share of the windows lie outside a panel's targets
 MIN_Z = 3
 
 
@@ -79,7 +79,7 @@ def sex_at_windows(depths: Mapping[str, Sequence[float]]) -> dict[str, Any]:
     has_y = len(depths["y"]) >= MIN_WINDOWS
     (typical, error), (x, x_error) = _mean(depths["autosome"]), _mean(depths["x"])
     y, y_error = _mean(depths["y"]) if has_y else (0, 0)
-    if typical <= 2 * MIN_Z * error:
+    if typical <= 2 * MIN_Z * max(error, x_error, y_error):
         return {}
     # A man may have lost his Y, so X itself must clearly be more than one copy.
     two_x = x - typical / 2 > MIN_Z * np.hypot(x_error, error / 2)
@@ -89,7 +89,7 @@ def sex_at_windows(depths: Mapping[str, Sequence[float]]) -> dict[str, Any]:
 
 
 def _mean(depths: Sequence[float]) -> tuple[float, float]:
-    """With its standard error. The limit leaves room for chance, or thin coverage would seem thinner."""
-    limit = np.quantile(depths, 1 - TRIMMED)
-    cut = np.minimum(depths, limit + 2 * np.sqrt(limit))
-    return float(cut.mean()), float(cut.std(ddof=1) / np.sqrt(len(cut)))
+    """With its standard error, and without the windows on a panel's targets. The limit leaves room for chance."""
+    usual = np.quantile(depths, OFF_TARGET)
+    kept = np.compress(np.less_equal(depths, 2 * usual + 2 * np.sqrt(usual) + 1), depths)
+    return float(kept.mean()), float(kept.std(ddof=1) / np.sqrt(len(kept)))
