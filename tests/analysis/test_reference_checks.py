@@ -178,9 +178,20 @@ def test_one_type_with_unlabelled_replicates_fails_the_samples():
 
 
 def test_a_replicate_with_a_slip_in_its_label_is_named():
-    qc = run(methylomes(), None, cell_types=labels(methylomes()) | {"lung-2": "lungs"}).qc
+    qc = run(methylomes(), None, cell_types=labels(methylomes()) | {"lung-2": "lunge"}).qc
     assert qc["verdict"].item() == "warn"
-    assert "'lung-2' (lungs) is as near to the replicates of lung as" in qc["reasons"].item()
+    assert "'lung-2' (lunge) is as near to the replicates of lung as" in qc["reasons"].item()
+
+
+def test_the_command_names_the_samples_that_have_a_warning(tmp_path, capsys, caplog):
+    methylomes().to_csv(tmp_path / "atlas.csv", index_label="probe")
+    plasma().to_csv(tmp_path / "samples.csv", index_label="probe")
+    files = f"--samples {tmp_path}/samples.csv --reference {tmp_path}/atlas.csv --cell-types {tmp_path}/types.csv"
+    for label, warned in ("lung", False), ("lunge", True):
+        types = pd.Series(labels(methylomes()) | {"lung-2": label}, name="cell_type")
+        types.to_csv(tmp_path / "types.csv", index_label="sample")
+        assert main(["deconvolve", "--method", "nnls", "--no-report", *files.split(), "--out", f"{tmp_path}/out"]) == 0
+        assert ("'p1' with care" in capsys.readouterr().err + caplog.text) == warned
 
 
 def test_a_lone_donor_that_was_swapped_with_a_replicate_stops_the_run():

@@ -106,7 +106,9 @@ def test_unclear_days_get_a_message(days, message):
         read_study(sheet, StudySettings())
 
 
-@pytest.mark.parametrize(("column", "values"), [("sex", list("FM") * 4), ("day", list("01234567"))])
+@pytest.mark.parametrize(
+    ("column", "values"), [("sex", list("FM") * 4), ("gender", list("FM") * 4), ("day", list("01234567"))]
+)
 def test_day_and_sex_are_tested_only_if_asked(column, values):
     sheet = pd.DataFrame({"sample": list("abcdefgh"), column: values})
     assert read_study(sheet, StudySettings()).tested == []

@@ -82,6 +82,7 @@ def unknowns(text: str) -> int | str:
 def run(args: argparse.Namespace) -> None:
     from workflow_lib.api import deconvolve
     from workflow_lib.io.sample_tables import read_per_sample
+    from workflow_lib.io.spreadsheet import listing
     from workflow_lib.project.origin import write_analysis
 
     methods = list(dict.fromkeys(name.lower() for text in args.method or ["adaptive"] for name in text.split(",")))
@@ -113,4 +114,6 @@ def run(args: argparse.Namespace) -> None:
         **{name: getattr(args, name) for name in same},
     )
     write_analysis(results, args.out, report=not args.no_report, own_process=True)
+    if doubted := results.qc.loc[results.qc["verdict"] == "warn", "sample"].tolist():
+        log.warning("Read the proportions of %s with care. qc.tsv says why.", listing(doubted))
     log.info("Wrote %s", args.out / ("proportions.tsv" if args.no_report else "report.html"))

@@ -149,7 +149,7 @@ def settle_columns(sheet: pd.DataFrame, settings: StudySettings) -> StudySetting
         # Alone, `time` is as likely a visit as a survival time.
         roles = {role: column for role, column in roles.items() if role in named or role not in ("time", "event")}
     others = [column for column in sheet if column not in NOT_DESCRIPTIVE]
-    spoken_for = {*roles.values(), *variables, *covariates, "day", "sex"}
+    spoken_for = {*roles.values(), *variables, *covariates, "day", "sex", "gender"}
     if len(others) == 1 and others[0] not in spoken_for and "group" not in roles:
         values = _present(sheet[others[0]])
         if _look_numeric(values).all() and values.nunique() > max(5, len(values) // 10):
