@@ -41,7 +41,7 @@ def simulate(samples, cell_types, groups=("control", "case"), markers_per_type=1
         table |= {"proportion": shares, "lower": np.maximum(shares - width, 0), "upper": shares + width}
         estimates.append(pd.DataFrame(table).assign(verdict="ok"))
     qc = pd.DataFrame({"sample": samples, "verdict": "ok", "reasons": "", "markers_covered": m, "depth": 80.0})
-    limits = estimates[0][["sample", "cell_type"]].assign(detection_limit=0.012)
+    limits = estimates[0].drop(columns="method").assign(detection_limit=0.012)
     atlas = Atlas(MarkerTable(markers, tuple(cell_types), levels), tuple(cell_types))
     sheet = {"sample": samples, "group": np.array(groups)[group], "age": random.integers(30, 80, n)}
     sheet |= {"time": random.exponential(30 * np.exp(-4 * truth[:, 0])).round(1), "event": random.binomial(1, 0.7, n)}

@@ -180,6 +180,8 @@ def test_the_address_the_menu_and_the_numbers_name_one_sample(page, study):
     page.click("#next")
     shows(WELL)
     page.click("nav a[href='#atlas']")
+    # The page hears of a new address a moment after the click.
+    page.evaluate("async () => { while (!history.state) await new Promise(requestAnimationFrame); }")
     page.reload()
     shows(WELL)
     for name in (WELL, GUT, "draw2"):
