@@ -65,6 +65,18 @@ def test_each_kit_is_aligned_deduplicated_and_called(need, genome, sequences, fr
         assert np.repeat(calls["pos"], calls["meth"]).tolist() == sorted(expected)
 
 
+def check_multiqc(page):
+    assert all(tool in page for tool in ("mqc-module-section-bismark", "mqc-module-section-fastqc"))
+    general = page.partition('<table id="general_stats_table')[2].partition("</table>")[0]
+    assert re.findall(r'data-original-sn="([^"]*)"', general) == ["$(one) {x}"]
+    assert all(heading in general for heading in ("Verdict", "CpG methylation", "Marker depth"))
+    assert "mqc-module-section-trim_galore" in page or "mqc-module-section-cutadapt" in page
+    packed = re.search(r'id="mqc_compressed_plotdata">([^<]*)<', page)[1]
+    plots = json.loads(gzip.decompress(b64decode(packed)))
+    (line,) = plots["cytosift_base_quality_read_1_plot"]["datasets"][0]["lines"]
+    assert [float(x) for x, _ in line["pairs"]] == list(range(1, 101))
+
+
 def test_extra_options_reach_the_tools_and_chunks_are_trimmed_alike(need, genome, fragments, lane, odd_folder):
     need(*TO_BAM)
     (file,) = lane(fragments(400, mean_length=200, sd_length=0), paired=False, suffix=".fq", error_rate=0)
@@ -76,20 +88,14 @@ def test_extra_options_reach_the_tools_and_chunks_are_trimmed_alike(need, genome
     extra = {"bismark": "--score_min L,0,-0.3", "trim_galore": "--length 35", "fastqc": "--nogroup"}
     settings = {"extra": extra, "chunk_gb": 0.6e-9 * file.stat().st_size}
     write_reads_project(odd_folder, genome, [{"sample": "$(one) {x}", "file": file}], **settings)
-    shown = cytosift(odd_folder, "run", "results/multiqc.html", "--printshellcmds", "--notemp")
+    # MultiQC shows the verdict, and so waits for MethylDackel's counts.
+    until = [] if shutil.which("MethylDackel") else ["--until", "samtools_sort", "fastqc"]
+    shown = cytosift(odd_folder, "run", "results/multiqc.html", "--printshellcmds", "--notemp", *until)
     assert all(options in shown for options in extra.values())
     reports = "".join(path.read_text() for path in odd_folder.glob("work/qc/*/*/*_report.txt"))
     assert reports.count("L,0,-0.3") == reports.count("single-end: 35 bp") + reports.count("gets removed: 35 bp") == 2
-    page = (odd_folder / "results/multiqc.html").read_text()
-    assert all(tool in page for tool in ("mqc-module-section-bismark", "mqc-module-section-fastqc"))
-    general = page.partition('<table id="general_stats_table')[2].partition("</table>")[0]
-    assert re.findall(r'data-original-sn="([^"]*)"', general) == ["$(one) {x}"]
-    assert all(heading in general for heading in ("Verdict", "CpG methylation", "Marker depth"))
-    assert "mqc-module-section-trim_galore" in page or "mqc-module-section-cutadapt" in page
-    packed = re.search(r'id="mqc_compressed_plotdata">([^<]*)<', page)[1]
-    plots = json.loads(gzip.decompress(b64decode(packed)))
-    (line,) = plots["cytosift_base_quality_read_1_plot"]["datasets"][0]["lines"]
-    assert [float(x) for x, _ in line["pairs"]] == list(range(1, 101))
+    if not until:
+        check_multiqc((odd_folder / "results/multiqc.html").read_text())
     trimmed = sorted(odd_folder.glob("work/trimmed/*/*.fq.gz"))
     first, second = ({read.name: len(read.sequence) for read in pysam.FastxFile(str(path))} for path in trimmed)
     assert (first["lane.0"] < 80) == (second["lane.399"] < 80)
